@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(upsweep VERSION 0.1.0 LANGUAGES CXX)
+
+option(UPSWEEP_CUDA "Build the CUDA back end" OFF)
+option(UPSWEEP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Toolchain.cmake)
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+
+add_subdirectory(proto)
+add_subdirectory(kernels)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(UPSWEEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

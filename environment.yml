@@ -1,0 +1,35 @@
+# The pinned toolchain and libraries. `./dev` installs them into .toolchain/.
+name: upsweep
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Compilers. The sysroot sets the oldest glibc that a bundle runs on.
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28
+  - cuda-nvcc=13.0.88
+  - cuda-cudart-static=13.0.96
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  # Libraries
+  - libgrpc=1.83.1
+  - libprotobuf=7.35.1
+  - libabseil=20260526
+  - prometheus-cpp=1.3.0
+  - spdlog=1.17
+  - cli11=2
+  # Tests and benchmarks
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9.5
+  - mpfr=4.2
+  - grpcurl=1.9
+  - python=3.12
+  - numpy=2.5
+  - pytest=9
+  # Lint
+  - clang-tools=22.1
+  - buf=1.66
+  - ruff=0.16
+  - shellcheck=0.11
