@@ -12,6 +12,7 @@ dependencies:
   - cmake=4
   - ninja=1
   - ccache=4
+  - patchelf=0.19
   # Libraries
   - libgrpc=1.83.1
   - libprotobuf=7.35.1
@@ -30,6 +31,8 @@ dependencies:
   - pytest=9
   # Lint
   - clang-tools=22.1
+  - clang-22=22.1  # for the built-in headers, which clang-tools lacks
   - buf=1.66
   - ruff=0.16
+  - mypy=1.20
   - shellcheck=0.11
