@@ -1,7 +1,7 @@
 """Runs clang-tidy on C++ and CUDA files, with the build's flags translated for Clang.
 
 A header is checked through the sources that include it. If none of those is named, it is checked
-through one that is not.
+through one that is not, which may be a generated one.
 """
 
 import argparse
@@ -89,15 +89,17 @@ def choose_sources(files: list[Path], commands: dict[Path, str]) -> list[Path]:
 
 def tidy(source: Path, command: str) -> bool:
     """Checks one source, prints its findings in one piece, and returns whether it passed."""
+    # A source generated outside the repository has no .clang-tidy above it.
+    config = [] if source.is_relative_to(ROOT) else [f"--config-file={ROOT / '.clang-tidy'}"]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", source, "--", *clang_flags(source, command)],
+        ["clang-tidy", "--quiet", *config, source, "--", *clang_flags(source, command)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         check=False,
     )
     passed = result.returncode == 0
-    name = source.relative_to(ROOT)
+    name = os.path.relpath(source, ROOT)
     print(f"ok {name}" if passed else f"FAILED {name}\n{result.stdout}", flush=True)
     return passed
 
@@ -110,11 +112,7 @@ def main() -> int:
     args = parser.parse_args()
 
     database = json.loads((args.build_dir / "compile_commands.json").read_text())
-    commands = {
-        source: entry["command"]
-        for entry in database
-        if not (source := Path(entry["file"]).resolve()).is_relative_to(args.build_dir)
-    }
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
     files = [file.resolve() for file in args.files]
     sources = choose_sources([f for f in files if not f.is_relative_to(ROOT / "tools")], commands)
     with ThreadPoolExecutor(args.jobs) as pool:
