@@ -6,6 +6,8 @@ option(UPSWEEP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Toolchain.cmake)
 
+# As FindCUDAToolkit does, so that turning CUDA on does not change every file's flags.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 
