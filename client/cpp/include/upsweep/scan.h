@@ -1,0 +1,71 @@
+// A scan's options and results. proto/upsweep/v1/scan.proto gives the full rules.
+
+#ifndef UPSWEEP_SCAN_H_
+#define UPSWEEP_SCAN_H_
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+
+#include "absl/strings/string_view.h"
+#include "upsweep/execution.h"
+#include "upsweep/tensor.h"
+
+namespace upsweep {
+
+// The values are those of the wire contract.
+enum class Operator : uint8_t {
+  kSum = 1,
+  kProd,
+  kMin,
+  kMax,
+  kLogSumExp,
+  // h[i] = a[i] * h[i-1] + b[i], where b is the input and a the coefficient.
+  kRecurrence,
+};
+
+// "sum", "prod", ...
+absl::string_view Name(Operator op);
+std::optional<Operator> ParseOperator(absl::string_view name);
+
+// Whether to return each line's final inclusive value.
+enum class Totals : uint8_t { kNone, kAlso, kOnly };
+
+struct ScanOptions {
+  // Negative counts from the end.
+  int axis = -1;
+  // Each output leaves out its own element.
+  bool exclusive = false;
+  bool reverse = false;
+  // Gives each line one more output, first in scan order: `init` or the identity.
+  bool include_initial = false;
+  // The value that lines start from: one number, or a tensor with one for each line.
+  std::variant<std::monostate, int64_t, uint64_t, double, TensorView> init;
+  // The output's type.
+  std::optional<Dtype> dtype;
+  // Cuts the axis into segments: integers that rise from 0 to the axis' length.
+  std::optional<TensorView> offsets;
+  Totals totals = Totals::kNone;
+  bool skip_nan = false;
+  // Integer results wrap around, where otherwise the call fails with OUT_OF_RANGE.
+  bool wrap = false;
+  // For min and max: also returns where each result came from.
+  bool indices = false;
+  // The recurrence's a: one number, or floats that broadcast to the input.
+  std::variant<std::monostate, double, TensorView> coefficient;
+  Device device = Device::kAuto;
+};
+
+// A result that the options did not ask for has no elements.
+struct ScanResult {
+  Tensor output;
+  // i64, in the output's shape.
+  Tensor indices;
+  // One for each line, in the output's type.
+  Tensor totals;
+  Execution execution;
+};
+
+}  // namespace upsweep
+
+#endif  // UPSWEEP_SCAN_H_
