@@ -1,0 +1,34 @@
+// Pieces of what the command says on standard error.
+
+#ifndef UPSWEEP_CLIENT_CLI_MESSAGES_H_
+#define UPSWEEP_CLIENT_CLI_MESSAGES_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+
+namespace upsweep::cli {
+
+// A fault in the user's files or flags.
+template <typename... Pieces>
+absl::Status BadInput(const Pieces&... pieces) {
+  return absl::InvalidArgumentError(absl::StrCat(pieces...));
+}
+
+// `action` and the reason that errno gives.
+absl::Status SystemError(absl::string_view action);
+
+// Puts `context` before an error's message.
+absl::Status Within(absl::string_view context, const absl::Status& status);
+
+// Text from a file, in quotes, shortened and with nothing in it that a terminal would obey.
+std::string Quoted(absl::string_view text);
+
+// Tells the user of something that the output does not show.
+void Note(absl::string_view text);
+
+}  // namespace upsweep::cli
+
+#endif  // UPSWEEP_CLIENT_CLI_MESSAGES_H_
