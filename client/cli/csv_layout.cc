@@ -49,9 +49,11 @@ struct Trial {
 };
 
 Trial TrySeparator(absl::string_view text, char separator) {
+  const absl::StatusOr<std::vector<Row>> rows = Tokenize(text, separator, kSampleRows);
+  // If no separator does better, reading with this one reports the fault.
+  if (!rows.ok()) return {.splits = true};
   Trial trial;
-  // A quote that is never closed is reported when the whole file is read.
-  for (const Row& row : Tokenize(text, separator, kSampleRows).value_or(std::vector<Row>{})) {
+  for (const Row& row : *rows) {
     if (IsComment(row)) continue;
     trial.splits = trial.splits || row.cells.size() > 1;
     trial.numbers += std::ranges::count_if(row.cells, IsNumber);
@@ -172,7 +174,7 @@ absl::StatusOr<Start> FindStart(std::span<const Row> rows, size_t width,
   if (body < data && !Fits(rows[body], width)) {
     return BadInput(Ragged(rows[body], width).message(), "; if it is a title, pass --skip-lines ",
                     rows[body].line,
-                    ", and if the commas below it are part of the numbers, --separator ';'");
+                    ", and if the commas below it are part of the numbers, --separator semicolon");
   }
   if (data + 1 < rows.size() && MayBeNames(rows[data], rows[data + 1])) {
     return BadInput("line ", rows[data].line,

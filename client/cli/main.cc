@@ -112,7 +112,7 @@ void AddInputFlags(CLI::App& app, std::string& path, ReadOptions& options) {
       ->allow_extra_args(false)
       ->group("Input");
   AddChoice<char>(app, "--separator", "What stands between CSV cells", csv.separator,
-                  {{",", ','}, {";", ';'}, {"|", '|'}, {"tab", '\t'}, {"space", ' '}})
+                  {{"comma", ','}, {"semicolon", ';'}, {"bar", '|'}, {"tab", '\t'}, {"space", ' '}})
       ->group("Input");
   AddChoice<DecimalMark>(app, "--decimal", "The decimal mark in CSV numbers", csv.decimal_mark,
                          {{"point", DecimalMark::kPoint}, {"comma", DecimalMark::kComma}})
@@ -172,7 +172,7 @@ CLI::App* AddScan(CLI::App& program, ScanCommand& command) {
       ->excludes(exclusive);
   AddValue(app, "--init", "NUMBER", "Start each line from this value",
            [&options](const std::string& text) { return SetInit(text, options); });
-  AddValue(app, "--dtype", "bool|i8..i64|u8..u64|f16|bf16|f32|f64", "The output's type",
+  AddValue(app, "--dtype", "i8..i64|u8..u64|f16|bf16|f32|f64", "The output's type",
            [&options](const std::string& text) {
              options.dtype = ParseDtype(absl::AsciiStrToLower(text));
              return options.dtype.has_value();
