@@ -45,6 +45,7 @@ absl::Status Ragged(const Row& row, size_t width) {
 // How well a separator suits a file.
 struct Trial {
   bool splits = false;
+  bool splits_last_row = false;
   int64_t numbers = 0;
 };
 
@@ -54,8 +55,9 @@ Trial TrySeparator(absl::string_view text, char separator) {
   if (!rows.ok()) return {.splits = true};
   Trial trial;
   for (const Row& row : *rows) {
-    if (IsComment(row)) continue;
-    trial.splits = trial.splits || row.cells.size() > 1;
+    if (row.cells.empty() || IsComment(row)) continue;
+    trial.splits_last_row = row.cells.size() > 1;
+    trial.splits = trial.splits || trial.splits_last_row;
     trial.numbers += std::ranges::count_if(row.cells, IsNumber);
   }
   return trial;
@@ -73,7 +75,9 @@ char FindSeparator(absl::string_view text) {
     }
   }
   if (most >= 0) return best;
-  return TrySeparator(text, ' ').numbers > TrySeparator(text, ',').numbers ? ' ' : ',';
+  // A single column may have spaces in its name, as in "Sales 2020".
+  const Trial spaces = TrySeparator(text, ' ');
+  return spaces.splits_last_row && spaces.numbers > TrySeparator(text, ',').numbers ? ' ' : ',';
 }
 
 // The usual width of the rows that hold numbers, less the columns that trailing separators make.

@@ -48,7 +48,7 @@ constexpr const char* kHistogramExamples = R"(Examples:
 // Adds an option whose value `apply` takes, or refuses by returning false.
 template <typename Apply>
 CLI::Option* AddValue(CLI::App& app, const std::string& name, const std::string& type,
-                      const std::string& help, Apply apply) {
+                      const std::string& help, const Apply& apply) {
   const auto callback = [=](const std::string& text) {
     if (!apply(text)) throw CLI::ValidationError(name, "\"" + text + "\" is not " + type);
   };

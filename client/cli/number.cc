@@ -19,7 +19,7 @@ namespace {
 size_t TakeDigits(absl::string_view& text, std::string& plain) {
   size_t count = 0;
   while (count < text.size() && absl::ascii_isdigit(text[count])) ++count;
-  plain.append(text.data(), count);
+  plain.append(text.begin(), text.begin() + count);
   text.remove_prefix(count);
   return count;
 }
