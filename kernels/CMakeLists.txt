@@ -1,0 +1,48 @@
+# Headers are included as upsweep/kernels/..., both here and once installed.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/upsweep)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/include/upsweep/kernels
+     SYMBOLIC)
+
+add_library(upsweep_kernels STATIC
+  cpu/histogram.cc
+  cpu/parallel.cc
+  cpu/runs.cc
+  environment.cc
+  histogram.cc
+  scan.cc
+  scan_planner.cc
+  tensor.cc)
+add_library(upsweep::kernels ALIAS upsweep_kernels)
+target_include_directories(upsweep_kernels PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
+target_link_libraries(upsweep_kernels PUBLIC
+  absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor
+  absl::str_format absl::strings Threads::Threads)
+target_compile_features(upsweep_kernels PUBLIC cxx_std_20)
+
+# The same bits on every device: each operation is rounded as written, and FMAs are explicit.
+target_compile_options(upsweep_kernels
+  PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>"
+         "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>"
+  PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
+
+set(shards 9)
+target_compile_definitions(upsweep_kernels
+  PUBLIC UPSWEEP_HAS_CUDA=$<BOOL:${UPSWEEP_CUDA}>
+  PRIVATE UPSWEEP_SHARDS=${shards})
+
+function(add_shards folder backend header extension)
+  math(EXPR last "${shards} - 1")
+  foreach(shard RANGE ${last})
+    configure_file(shard.in ${folder}_shard_${shard}.${extension} @ONLY)
+    target_sources(upsweep_kernels PRIVATE
+      ${CMAKE_CURRENT_BINARY_DIR}/${folder}_shard_${shard}.${extension})
+  endforeach()
+endfunction()
+
+add_shards(cpu kCpu cpu/scan.h cc)
+if(UPSWEEP_CUDA)
+  add_shards(cuda kCuda cuda/scan.cuh cu)
+  target_sources(upsweep_kernels PRIVATE cuda/histogram.cu cuda/runtime.cc cuda/tally.cu)
+  target_link_libraries(upsweep_kernels PUBLIC CUDA::cudart_static)
+endif()

@@ -1,0 +1,351 @@
+// The fast path for rows, long, short or ragged: a block stages one pack.
+//
+// Thread t scans the leaves that start in the pack's window [32 t, 32 t + 32). So the work is even
+// whatever the lines' lengths. Only a thread's first leaf can continue a line, and only its last
+// can be continued; the leaves of one line belong to consecutive threads.
+
+#ifndef UPSWEEP_KERNELS_CUDA_PACK_KERNEL_CUH_
+#define UPSWEEP_KERNELS_CUDA_PACK_KERNEL_CUH_
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+
+#include "upsweep/kernels/cuda/launch.cuh"
+#include "upsweep/kernels/cuda/look_back.cuh"
+#include "upsweep/kernels/cuda/pack.cuh"
+#include "upsweep/kernels/cuda/stage.cuh"
+#include "upsweep/kernels/cuda/tuning.h"
+#include "upsweep/kernels/scan_plan.h"
+
+namespace upsweep::kernels::cuda {
+
+inline constexpr int kPackThreads = kTileSize / kLeafSize;
+inline constexpr int kPackWarps = kPackThreads / kWarpSize;
+
+template <class State>
+struct PackShared {
+  Pack pack;
+  // First each thread's last leaf; then that leaf and those before it in its group.
+  State leaves[kPackThreads];
+  // What the pack's first line starts from.
+  State tiles;
+  // A bit for each element that starts a line, but for element 0. One more word follows the last.
+  uint32_t starts[kPackThreads + 1];
+  // For each warp: the last such element in its windows, or 0.
+  int last_start[kPackWarps];
+  // A bit for each thread whose single leaf continues a line and is continued.
+  uint32_t passes_on[kPackWarps + 1];
+};
+
+// A thread's share of a pack.
+struct PackShare {
+  int begin;
+  int end;
+  // Where the line of its first leaf starts, or 0 for the pack's first line.
+  int line_start;
+  // Bit i is set if element begin + i starts another line.
+  uint32_t starts;
+  // Where its last leaf starts, and whether that has a successor.
+  int last_leaf;
+  bool continued;
+};
+
+// The whole block calls it.
+template <class State>
+__device__ __forceinline__ PackShare FindShare(const ScanPlan& plan, PackShared<State>& shared) {
+  const Pack& pack = shared.pack;
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int window = thread * kLeafSize;
+  if (pack.lines == 1) {
+    const int end = Min(window + kLeafSize, pack.size);
+    return {window, end, 0, 0, window, end < pack.size || !pack.closed};
+  }
+
+  uint32_t starts = 0;       // in this window
+  uint32_t next_starts = 0;  // in the next
+  int line_start = 0;        // the last before this window
+  if (plan.offsets == nullptr) {
+    const auto length = static_cast<int>(plan.length);
+    line_start = Max(window - 1, 0) / length * length;
+    uint64_t both = 0;
+    for (int at = line_start + length; at < Min(window + 2 * kLeafSize, pack.size); at += length) {
+      both |= uint64_t{1} << (at - window);
+    }
+    starts = static_cast<uint32_t>(both);
+    next_starts = static_cast<uint32_t>(both >> 32);
+  } else {
+    shared.starts[thread] = 0;
+    if (thread == 0) shared.starts[kPackThreads] = 0;
+    __syncthreads();
+#pragma unroll 4
+    for (int64_t line = 1 + thread; line < pack.lines; line += kPackThreads) {
+      const auto at = static_cast<int>(LineSequence(plan).Start(pack.first + line) - pack.start);
+      atomicOr(&shared.starts[at / kLeafSize], 1U << (at % kLeafSize));
+    }
+    __syncthreads();
+    starts = shared.starts[thread];
+    next_starts = shared.starts[thread + 1];
+    const int last = window + 31 - __clz(starts);
+    const unsigned lanes = __ballot_sync(kWholeWarp, starts != 0);
+    const unsigned earlier = lanes & ((1U << Lane()) - 1);
+    const int of_earlier_lane = __shfl_sync(kWholeWarp, last, 31 - __clz(earlier));
+    const int of_warp = __shfl_sync(kWholeWarp, last, 31 - __clz(lanes));
+    if (Lane() == 0) shared.last_start[thread / kWarpSize] = lanes != 0 ? of_warp : 0;
+    __syncthreads();
+    for (int warp = 0; warp < thread / kWarpSize; ++warp) {
+      line_start = Max(line_start, shared.last_start[warp]);
+    }
+    if (earlier != 0) line_start = of_earlier_lane;
+  }
+
+  PackShare share;
+  share.begin = window + line_start % kLeafSize;
+  share.line_start = line_start;
+  if (starts != 0 && window + __ffs(starts) - 1 <= share.begin) {
+    share.begin = share.line_start = window + __ffs(starts) - 1;
+  }
+  share.starts = (starts >> (share.begin - window)) & ~1U;
+  share.last_leaf = starts != 0 ? window + 31 - __clz(starts) : share.begin;
+  const int line_end = next_starts != 0 ? window + kLeafSize + __ffs(next_starts) - 1 : pack.size;
+  share.end = Min(share.last_leaf + kLeafSize, line_end);
+  share.continued = share.end < line_end;
+  return share;
+}
+
+// Turns `shared.leaves` from each leaf's aggregate into the running fold of its group. The thread
+// with a group's first leaf does that for the group. The whole block calls it.
+template <class Op>
+__device__ __forceinline__ void FoldGroups(const Op& op, const PackShare& share,
+                                           typename Op::State leaf,
+                                           PackShared<typename Op::State>& shared) {
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int warp = thread / kWarpSize;
+  const int number = share.starts != 0 ? 0 : (share.begin - share.line_start) / kLeafSize;
+  const bool leads = number % kLeavesPerGroup == 0;
+  shared.leaves[thread] = leaf;
+  const unsigned passes_on = __ballot_sync(kWholeWarp, share.continued && !leads);
+  unsigned next_passes_on = 0;
+  if (shared.pack.lines == 1) {
+    __syncwarp();
+  } else {
+    if (Lane() == 0) shared.passes_on[warp] = passes_on;
+    if (thread == 0) shared.passes_on[kPackWarps] = 0;
+    __syncthreads();
+    next_passes_on = shared.passes_on[warp + 1];
+  }
+  if (leads && share.continued) {
+    const int followers = __ffs(~__funnelshift_rc(passes_on, next_passes_on, Lane() + 1)) - 1;
+    auto* next = &shared.leaves[thread + 1];
+    constexpr int kUnroll = sizeof(leaf) <= 8 ? kLeavesPerGroup - 1 : 1;
+    if (kUnroll > 1 && followers == kUnroll) {
+      UPSWEEP_UNROLL
+      for (int i = 0; i < kUnroll; ++i) next[i] = leaf = op.Combine(leaf, next[i]);
+    } else {
+#pragma unroll 2
+      for (int i = 0; i < followers; ++i) next[i] = leaf = op.Combine(leaf, next[i]);
+    }
+  }
+  __syncthreads();
+}
+
+// The fold of `count` whole groups, of which the first starts with thread `first`.
+template <class Op>
+__device__ __forceinline__ typename Op::State FoldOfGroups(
+    const Op& op, const PackShared<typename Op::State>& shared, int first, int count) {
+  typename Op::State groups = op.Identity();
+  for (int i = 1; i <= count; ++i) {
+    groups = op.Combine(groups, shared.leaves[first + i * kLeavesPerGroup - 1]);
+  }
+  return groups;
+}
+
+// Reports the first overflow of each line among the thread's.
+__device__ __forceinline__ void ReportOverflows(const ScanPlan& plan, const Pack& pack,
+                                                const PackShare& share, uint64_t overflows) {
+  const LineSequence sequence(plan);
+  while (overflows != 0) {
+    const int i = __ffsll(overflows) - 1;
+    const int64_t element = pack.start + share.begin + i;
+    const int64_t line = sequence.Holding(element, pack.first, pack.first + pack.lines);
+    plan.ReportOverflow(plan.LineWithId(sequence.Id(line)), element - sequence.Start(line));
+    const int64_t rest = i + sequence.Start(line + 1) - element;
+    overflows = rest < 64 ? overflows >> rest << rest : 0;
+  }
+}
+
+// For each line that ends in the pack: takes its last result as its total and then, as results are
+// stored one place on, puts the next line's initial value there.
+template <class Op, class Slot>
+__device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, const Pack& pack,
+                                           const Stage<Op, Slot, int32_t>& stage) {
+  const LineSequence sequence(plan);
+  const int64_t closed = pack.closed ? pack.lines : pack.lines - 1;
+  for (int64_t i = threadIdx.x; i < closed; i += kPackThreads) {
+    const int64_t end = sequence.Start(pack.first + i + 1);
+    if (end == sequence.Start(pack.first + i)) continue;
+    const auto last = static_cast<int>(end - pack.start - 1);
+    if (plan.totals.data != nullptr) {
+      VisitSlotType<Slot>(plan.totals.dtype, [&]<class T>(T) {
+        if constexpr (kStores<Slot, T>) {
+          static_cast<T*>(plan.totals.data)[sequence.Id(pack.first + i)] =
+              FromSlot<T>(stage.values()[last]);
+        }
+      });
+    }
+    if (plan.shift != 0 && i + 1 < pack.lines) {
+      const Carry<Op> initial = InitialCarry(op, plan, pack.line.id);
+      stage.values()[last] = Narrow<Slot>(op.Finish(initial.running));
+      if constexpr (Indexes<Op>) {
+        if (plan.indices.data != nullptr) stage.indices()[last] = op.Index(initial.running);
+      }
+    }
+  }
+}
+
+// Every line of a pack starts from the same `init`, and has the same index at its start.
+template <class Op, class Slot>
+__global__ void __launch_bounds__(kPackThreads, kBlocksToHold<typename Op::State, Slot>)
+    PackKernel(const Op op, const __grid_constant__ ScanPlan plan, const PackLayout layout,
+               Record<typename Op::State>* records) {
+  using State = typename Op::State;
+  extern __shared__ uint4 planes[];
+  __shared__ PackShared<State> shared;
+  const Stage<Op, Slot, int32_t> stage(plan, reinterpret_cast<std::byte*>(planes), kTileSize);
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int group = thread / kWarpSize * kGroupSize;
+  {
+    const Pack found = FindPack(plan, layout);
+    if (found.size == 0) return;
+    stage.Load(group, found.line, found.at + group, 0, Min(found.size - group, kGroupSize), Lane());
+    if (thread == 0) shared.pack = found;
+  }
+  __syncthreads();
+  const Pack& pack = shared.pack;
+  const PackShare share = FindShare(plan, shared);
+  // Within one line, a warp scans just what it moves.
+  const auto sync_stage = [&] { pack.lines == 1 ? __syncwarp() : __syncthreads(); };
+  const auto index_at = [&](int element, int line_start) {
+    return IndexCounter{
+        plan.IndexAt(pack.line, line_start == 0 ? pack.at + element : element - line_start),
+        plan.reverse ? -1 : 1};
+  };
+  AwaitLoads();
+  sync_stage();
+
+  FoldGroups(
+      op, share,
+      stage.Fold(op, op.Identity(), share.last_leaf, share.continued ? share.end : 0,
+                 index_at(share.last_leaf, share.starts != 0 ? share.last_leaf : share.line_start)),
+      shared);
+  const State seed = InitialCarry(op, plan, pack.line.id).tiles;
+  const bool chained = pack.at > 0 || !pack.closed;
+  if (chained && thread < kWarpSize) {
+    Record<State>* own = records + pack.start / kTileSize;
+    const State tiles = ChainTile<kLookBackDepth<State>>(
+        op, seed, FoldOfGroups(op, shared, 0, pack.closed ? 0 : kGroupsPerTile),
+        pack.closed ? nullptr : own, own - 1, 1, pack.at / kTileSize);
+    if (thread == 0) shared.tiles = tiles;
+  }
+  Carry<Op> carry = Carry<Op>::After(op, seed);
+  if (share.begin < share.end) {
+    const int leaf = (share.begin - share.line_start) / kLeafSize;
+    carry.groups = FoldOfGroups(op, shared, thread - leaf, leaf / kLeavesPerGroup);
+    if (leaf % kLeavesPerGroup != 0) carry.leaves = shared.leaves[thread - 1];
+  }
+  if (chained) {
+    __syncthreads();
+    if (share.line_start == 0) carry.tiles = shared.tiles;
+  }
+
+  carry.OpenLeaf(op);
+  const IndexCounter index = index_at(share.begin, share.line_start);
+  uint64_t overflows = 0;
+  if (__any_sync(kWholeWarp, share.starts != 0)) {
+    overflows = stage.Walk(op, carry, share.begin, share.end, index,
+                           [&](int i, Carry<Op>& reset, IndexCounter& counter) {
+                             if (((uint64_t{share.starts} >> i) & 1) == 0) return false;
+                             reset = Carry<Op>::After(op, seed);
+                             counter.next = plan.IndexAt(pack.line, 0);
+                             return true;
+                           });
+  } else {
+    overflows = stage.Walk(op, carry, share.begin, share.end, index, NoLineStarts());
+  }
+  if (Checks<Op> && plan.overflow != nullptr) ReportOverflows(plan, pack, share, overflows);
+
+  if (plan.totals.data != nullptr || plan.shift != 0) {
+    __syncthreads();
+    CloseLines(op, plan, pack, stage);
+    if (thread == 0 && pack.at == 0) {
+      BeginLine(op, plan, pack.line, InitialCarry(op, plan, pack.line.id));
+    }
+  }
+  sync_stage();
+  const int stored = pack.closed ? pack.size + plan.extra - plan.shift : pack.size;
+  stage.Store(group, pack.line, pack.at + group, 0, Min(stored - group, kGroupSize), Lane());
+}
+
+// Whether consecutive lines lie end to end in every operand, and start alike.
+template <class Op>
+bool LinesCanShareAPack(const ScanPlan& plan) {
+  const auto end_to_end = [&](const Operand& operand) {
+    return plan.strand_extents.rank == 0 ||
+           operand.strides[0] == (plan.reverse ? -operand.step : operand.step) * plan.length;
+  };
+  // In reverse, the first index depends on the line's length.
+  const bool same_first_index =
+      plan.offsets == nullptr || !plan.reverse || plan.indices.data == nullptr;
+  // The lowest line reports an `init` that does not fit, but a pack only looks at its first.
+  const bool checks_init = plan.overflow != nullptr && plan.init.data != nullptr &&
+                           plan.shift != 0 && plan.reverse && Checks<Op>;
+  return plan.strand_extents.rank <= 1 && (plan.offsets == nullptr || plan.inner == 1) &&
+         plan.extra == 0 && plan.init.step == 0 && same_first_index && !checks_init &&
+         end_to_end(plan.input) && end_to_end(plan.coefficients) && end_to_end(plan.output) &&
+         end_to_end(plan.indices);
+}
+
+template <class Slot, class Op>
+bool PacksApply(const ScanPlan& plan, const DeviceLimits& limits) {
+  const bool rows = std::abs(plan.input.step) == 1 && plan.length > 0;
+  const bool whole_lines = plan.carry_in == nullptr && plan.carry_out == nullptr;
+  const bool narrow_indices = plan.indices.data == nullptr ||
+                              plan.first_index + plan.length <= std::numeric_limits<int32_t>::max();
+  const bool fits = Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize) +
+                        sizeof(PackShared<typename Op::State>) <=
+                    static_cast<size_t>(limits.shared_bytes);
+  const bool fills_a_pack = plan.offsets == nullptr && plan.length > kTileSize / 2;
+  return rows && whole_lines && narrow_indices && fits &&
+         (fills_a_pack || LinesCanShareAPack<Op>(plan));
+}
+
+// Scans every line that is not empty.
+template <class Slot, class Op>
+absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& environment) {
+  using Records = Record<typename Op::State>;
+  const int64_t elements = plan.strands * plan.length;
+  PackLayout layout{static_cast<int>(std::max<int64_t>(kTileSize / plan.length, 1)),
+                    static_cast<uint32_t>(CeilDiv<int64_t>(plan.length, kTileSize)), nullptr};
+  int64_t packs = CeilDiv<int64_t>(plan.strands, layout.lines_per_pack) * layout.packs_per_line;
+  Buffer list;
+  if (plan.offsets != nullptr) {
+    const int window = plan.length / plan.segments < kTileSize / 2 ? kShortLinesWindow : kTileSize;
+    packs = 2 * CeilDiv<int64_t>(elements, window);
+    UPSWEEP_ASSIGN_OR_RETURN(list, Buffer::Allocate(packs * sizeof(Pack), environment));
+    layout.listed = list.data<Pack>();
+    UPSWEEP_RETURN_IF_ERROR(Launch(ListPacks, {CeilDiv<int64_t>(packs, 128), 128}, environment,
+                                   plan, window, packs, list.data<Pack>()));
+  }
+  // Whole tiles do not overlap, so their starts, divided by their size, all differ.
+  const int64_t whole_tiles = plan.length > kTileSize ? elements / kTileSize : 0;
+  UPSWEEP_ASSIGN_OR_RETURN(const Buffer records,
+                           Buffer::Filled(whole_tiles * sizeof(Records), 0, environment));
+  return Launch(PackKernel<Op, Slot>,
+                {packs, kPackThreads, Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize)},
+                environment, op, plan, layout, records.data<Records>());
+}
+
+}  // namespace upsweep::kernels::cuda
+
+#endif  // UPSWEEP_KERNELS_CUDA_PACK_KERNEL_CUH_

@@ -1,0 +1,40 @@
+#include "upsweep/kernels/cuda/runtime.h"
+
+#include "absl/strings/str_cat.h"
+#include "upsweep/kernels/status_macros.h"
+
+namespace upsweep::kernels::cuda {
+
+absl::Status ToStatus(cudaError_t error) {
+  if (error == cudaSuccess) return absl::OkStatus();
+  cudaGetLastError();
+  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
+                                             : absl::StatusCode::kUnavailable,
+          absl::StrCat("CUDA: ", cudaGetErrorString(error), " (", cudaGetErrorName(error), ")")};
+}
+
+absl::StatusOr<void*> PoolResource::Allocate(size_t bytes, Stream stream) {
+  void* memory = nullptr;
+  UPSWEEP_RETURN_IF_ERROR(ToStatus(pool_ == nullptr
+                                       ? cudaMallocAsync(&memory, bytes, stream)
+                                       : cudaMallocFromPoolAsync(&memory, bytes, pool_, stream)));
+  return memory;
+}
+
+void PoolResource::Deallocate(void* memory, size_t /*bytes*/, Stream stream) {
+  // It fails only once the device has, which the stream's next call reports.
+  ToStatus(cudaFreeAsync(memory, stream)).IgnoreError();
+}
+
+absl::StatusOr<DeviceLimits> CurrentDeviceLimits() {
+  int device = 0;
+  DeviceLimits limits{};
+  UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaGetDevice(&device)));
+  UPSWEEP_RETURN_IF_ERROR(ToStatus(
+      cudaDeviceGetAttribute(&limits.multiprocessors, cudaDevAttrMultiProcessorCount, device)));
+  UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaDeviceGetAttribute(
+      &limits.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device)));
+  return limits;
+}
+
+}  // namespace upsweep::kernels::cuda

@@ -1,0 +1,54 @@
+// Constants that decide only the speed of the GPU kernels, never their results. Set on an H100.
+
+#ifndef UPSWEEP_KERNELS_CUDA_TUNING_H_
+#define UPSWEEP_KERNELS_CUDA_TUNING_H_
+
+#include <cstdint>
+
+namespace upsweep::kernels::cuda {
+
+// Where the pack kernel does not apply, lines up to this long get a thread each. Longer ones get a
+// warp for each group.
+inline constexpr int kShortLine = 256;
+
+// With at least this many columns for each multiprocessor, a thread for each fills the GPU.
+inline constexpr int kColumnsToFill = 384;
+
+// Ragged lines are packed by windows. When they are short, a window somewhat under a tile leaves
+// room for the line that straddles its edge, which would otherwise take a block of its own.
+inline constexpr int kShortLinesWindow = 7424;
+
+#ifndef LB
+#define LB 4
+#endif
+// How many earlier tiles each lane inspects in one step of look-back along a single line. A step
+// has to cover the tiles that start while it lasts.
+template <class State>
+inline constexpr int kLookBackDepth = sizeof(State) <= 8    ? LB
+                                      : sizeof(State) <= 16 ? 2
+                                                            : 1;
+
+// How many blocks of 256 threads a multiprocessor should hold, which caps their registers.
+template <class State, class Slot>
+inline constexpr int kBlocksToHold = sizeof(Slot) == 8    ? (sizeof(State) > 32 ? 2 : 3)
+                                     : sizeof(State) > 16 ? 3
+                                     : sizeof(State) > 8  ? 4
+                                                          : 6;
+
+// The columns that a block of the panel kernel takes side by side: at least a 32-byte sector.
+template <class Slot>
+inline constexpr int kPanelWidth = sizeof(Slot) == 2 ? 16 : 8;
+
+// The elements that a thread of the line kernel has in flight.
+template <class State, class Slot>
+inline constexpr int kLineBatch = sizeof(Slot) == 8 || sizeof(State) > 16 ? 8
+                                  : sizeof(State) > 8                     ? 16
+                                                                          : 32;
+
+// Bins that do not fit shared memory are counted a window at a time, each with a pass over the
+// samples. Beyond this many passes, atomics in global memory are faster.
+inline constexpr int kMaxBinWindows = 6;
+
+}  // namespace upsweep::kernels::cuda
+
+#endif  // UPSWEEP_KERNELS_CUDA_TUNING_H_

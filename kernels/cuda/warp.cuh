@@ -1,0 +1,28 @@
+#ifndef UPSWEEP_KERNELS_CUDA_WARP_CUH_
+#define UPSWEEP_KERNELS_CUDA_WARP_CUH_
+
+#include <cstdint>
+
+#include "upsweep/kernels/portable.h"
+
+namespace upsweep::kernels::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kWholeWarp = 0xffffffff;
+
+__device__ __forceinline__ int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+
+template <class T>
+__device__ __forceinline__ T Shuffle(const T& value, int lane) {
+  uint32_t words[CeilDiv<size_t>(sizeof(T), 4)] = {};
+  memcpy(words, &value, sizeof(T));
+  UPSWEEP_UNROLL
+  for (uint32_t& word : words) word = __shfl_sync(kWholeWarp, word, lane);
+  T result;
+  memcpy(&result, words, sizeof(T));
+  return result;
+}
+
+}  // namespace upsweep::kernels::cuda
+
+#endif  // UPSWEEP_KERNELS_CUDA_WARP_CUH_

@@ -1,0 +1,244 @@
+#include "upsweep/kernels/histogram.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "upsweep/kernels/histogram/backends.h"
+#include "upsweep/kernels/histogram/plan.h"
+#include "upsweep/kernels/status_macros.h"
+
+namespace upsweep::kernels {
+namespace {
+
+struct HistogramBackend {
+  decltype(&cpu::RunHistogram) run;
+  decltype(&cpu::TallyBytes) tally;
+};
+
+absl::StatusOr<HistogramBackend> BackendOf(const Environment& environment) {
+  if (environment.backend == Backend::kCpu) {
+    return HistogramBackend{cpu::RunHistogram, cpu::TallyBytes};
+  }
+#if UPSWEEP_HAS_CUDA
+  return HistogramBackend{cuda::RunHistogram, cuda::TallyBytes};
+#else
+  return NoCudaError();
+#endif
+}
+
+absl::Status CheckBins(const Bins& bins, bool weighted) {
+  const int64_t limit = weighted ? kMaxWeightedBins : kMaxBins;
+  if (bins.count < 1 || bins.count > limit) {
+    return Invalid("bins: there are ", bins.count, "; there must be from 1 to ", limit,
+                   weighted ? " with weights" : "");
+  }
+  if (bins.range && !(std::isfinite(bins.range->low) && std::isfinite(bins.range->high) &&
+                      bins.range->low <= bins.range->high)) {
+    return Invalid(absl::StrFormat("range: [%.17g, %.17g] must be finite, with low <= high",
+                                   bins.range->low, bins.range->high));
+  }
+  return absl::OkStatus();
+}
+
+bool IsAutomatic(const Bins& bins) { return bins.kind == Bins::Kind::kEven && !bins.range; }
+
+absl::Status CheckPointers(const HistogramTarget& target, const HistogramShapes& shapes,
+                           bool weighted) {
+  const bool has_rows = Product(shapes.rows) > 0;
+  const auto lacks = [](const void* pointer, bool needed) { return needed && pointer == nullptr; };
+  if (lacks(target.collapse, true) || lacks(target.edges, Product(shapes.edges) > 0) ||
+      lacks(target.counts, has_rows) || lacks(target.outliers, has_rows) ||
+      lacks(target.weight_sums, has_rows && weighted) ||
+      lacks(target.bins.edges, target.bins.kind == Bins::Kind::kEdges)) {
+    return Invalid("targets: a pointer that the histogram needs is null");
+  }
+  return absl::OkStatus();
+}
+
+ConstView SamplesOf(const ConstView& input, std::optional<int64_t> channel) {
+  ConstView samples{input.data, input.dtype, input.shape, input.StridesOrDefault()};
+  if (channel) {
+    if (Product(input.shape) > 0) {
+      samples.data = static_cast<const std::byte*>(input.data) +
+                     *channel * samples.strides.back() * SizeOf(input.dtype);
+    }
+    samples.shape.pop_back();
+    samples.strides.pop_back();
+  }
+  return samples;
+}
+
+HistogramPlan MakePlan(const HistogramOptions& options, const ConstView& samples,
+                       const std::optional<ConstView>& weights, const HistogramTarget& target,
+                       int64_t rows) {
+  const Bins& bins = target.bins;
+  const bool unit = bins.kind == Bins::Kind::kUnit;
+  const Range range = bins.range.value_or(Range{0, unit ? static_cast<double>(bins.count) : 1});
+  HistogramPlan plan{
+      .samples = {const_cast<void*>(samples.data), samples.dtype},
+      .rows = rows,
+      .row_size = rows == 0 ? 0 : Product(samples.shape) / rows,
+      .bins = static_cast<int32_t>(bins.count),
+      .half_open = options.half_open || unit,
+      .absolute = options.absolute,
+      .automatic = IsAutomatic(bins),
+      .f32_edges = !unit && IsFloat(samples.dtype) && samples.dtype != DType::kF64,
+      .low = range.low,
+      .high = range.high,
+      .edges_per_row = options.per_row && IsAutomatic(bins) ? 1 : 0,
+      .edges = target.edges,
+      .counts = reinterpret_cast<uint64_t*>(target.counts),
+      .outliers = reinterpret_cast<uint64_t*>(target.outliers),
+      .weight_sums = reinterpret_cast<uint64_t*>(target.weight_sums),
+      .collapse = target.collapse,
+  };
+  std::array strides = {samples.StridesOrDefault(), weights.value_or(samples).StridesOrDefault()};
+  plan.extents = MergeAxes(samples.shape, absl::MakeSpan(strides));
+  if (plan.extents.rank == 0) plan.extents = {1, {1}};
+  if (weights) plan.weights = {const_cast<void*>(weights->data), weights->dtype};
+  std::ranges::copy(strides[0], plan.samples.strides);
+  std::ranges::copy(strides[1], plan.weights.strides);
+  plan.samples.step = plan.samples.strides[plan.extents.rank - 1];
+  return plan;
+}
+
+absl::Status Run(HistogramPlan plan, const Bins& bins, const HistogramBackend& backend,
+                 const Environment& environment) {
+  const size_t cells = plan.rows * plan.bins;
+  UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.counts, 0, cells * sizeof(uint64_t), environment));
+  UPSWEEP_RETURN_IF_ERROR(
+      FillBytes(plan.outliers, 0, plan.rows * kOutlierSlots * sizeof(uint64_t), environment));
+  UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.collapse, 0xff, sizeof(uint64_t), environment));
+
+  Buffer notes;
+  if (bins.kind == Bins::Kind::kEdges) {
+    UPSWEEP_RETURN_IF_ERROR(
+        CopyBytes(plan.edges, bins.edges, (bins.count + 1) * sizeof(double), environment));
+  } else {
+    UPSWEEP_ASSIGN_OR_RETURN(
+        notes, Buffer::Filled(plan.edge_rows() * sizeof(EdgeNotes), 0xff, environment));
+    plan.notes = notes.data<EdgeNotes>();
+  }
+  Buffer sums;
+  if (plan.weight_sums != nullptr) {
+    UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.weight_sums, 0, cells * sizeof(double), environment));
+    UPSWEEP_ASSIGN_OR_RETURN(sums, Buffer::Filled(cells * sizeof(ExactSum), 0, environment));
+    plan.exact_sums = sums.data<ExactSum>();
+  }
+  return backend.run(plan, environment);
+}
+
+// How many channels to tally the input's bytes by, or 0 to bin each sample by itself.
+int ChannelsToTally(const HistogramOptions& options, const HistogramOperands& operands) {
+  const ConstView& input = operands.input;
+  const auto has_channel = [](const HistogramTarget& target) { return target.channel.has_value(); };
+  if (SizeOf(input.dtype) != 1 || options.per_row || operands.weights || !IsRowMajor(input) ||
+      Product(input.shape) < int64_t{16} * kByteValues) {
+    return 0;
+  }
+  if (std::ranges::none_of(operands.targets, has_channel)) return 1;
+  const bool few = input.shape.back() <= kMaxTalliedChannels;
+  return few && std::ranges::all_of(operands.targets, has_channel)
+             ? static_cast<int>(input.shape.back())
+             : 0;
+}
+
+}  // namespace
+
+absl::StatusOr<HistogramShapes> ShapesOf(const HistogramOptions& options,
+                                         const HistogramOperands& operands,
+                                         const HistogramTarget& target) {
+  HistogramShapes shapes{.samples = operands.input.shape};
+  UPSWEEP_RETURN_IF_ERROR(CountElements(shapes.samples).status());
+  if (target.channel) {
+    const int64_t channels = shapes.samples.empty() ? 0 : shapes.samples.back();
+    if (*target.channel < 0 || *target.channel >= channels) {
+      return Invalid("channels: there is no channel ", *target.channel, "; shape ",
+                     ToString(shapes.samples), " has ", channels, " on its last axis");
+    }
+    shapes.samples.pop_back();
+  }
+  if (operands.weights && operands.weights->shape != shapes.samples) {
+    return Invalid("weights: shape ", ToString(operands.weights->shape), " should be the samples' ",
+                   ToString(shapes.samples));
+  }
+  UPSWEEP_RETURN_IF_ERROR(CheckBins(target.bins, operands.weights.has_value()));
+  if (options.per_row && !shapes.samples.empty()) {
+    shapes.rows.assign(shapes.samples.begin(), shapes.samples.end() - 1);
+  }
+  // Far past any memory, and far enough from 2^63 for the sizes below.
+  if (Int128{Product(shapes.rows)} * (target.bins.count + 1) > Int128{1} << 50) {
+    return Invalid("bins: ", target.bins.count, " for each row of shape ", ToString(shapes.samples),
+                   " are too many");
+  }
+  shapes.counts = shapes.rows;
+  shapes.counts.push_back(target.bins.count);
+  shapes.outliers = shapes.rows;
+  shapes.outliers.push_back(kOutlierSlots);
+  shapes.edges = IsAutomatic(target.bins) ? shapes.rows : Shape{};
+  shapes.edges.push_back(target.bins.count + 1);
+  UPSWEEP_RETURN_IF_ERROR(CountElements(shapes.edges).status());
+  UPSWEEP_RETURN_IF_ERROR(CountElements(shapes.counts).status());
+  // The CPU's threads count privately only where that takes less memory than the samples do.
+  shapes.scratch_bytes =
+      (Product(shapes.rows) + 1) * int64_t{sizeof(EdgeNotes)} + int64_t{sizeof(ByteTally)} +
+      (operands.weights ? Product(shapes.counts) * int64_t{sizeof(ExactSum)} : 0) +
+      Product(shapes.samples);
+  return shapes;
+}
+
+absl::Status CheckEdges(std::span<const double> edges) {
+  if (edges.size() < 2) return Invalid("edges: there are ", edges.size(), "; two is the least");
+  for (size_t i = 0; i < edges.size(); ++i) {
+    if (std::isnan(edges[i])) return Invalid("edges: entry ", i, " is NaN");
+    if (i > 0 && edges[i] < edges[i - 1]) {
+      return Invalid(absl::StrFormat("edges: entry %d is %.17g, less than the %.17g before it", i,
+                                     edges[i], edges[i - 1]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Histogram(const HistogramOptions& options, const HistogramOperands& operands,
+                       const Environment& environment) {
+  const ConstView& input = operands.input;
+  UPSWEEP_ASSIGN_OR_RETURN(const HistogramBackend backend, BackendOf(environment));
+  UPSWEEP_RETURN_IF_ERROR(CheckView("input", input));
+  if (operands.weights) UPSWEEP_RETURN_IF_ERROR(CheckView("weights", *operands.weights));
+  std::vector<int64_t> rows;
+  for (const HistogramTarget& target : operands.targets) {
+    UPSWEEP_ASSIGN_OR_RETURN(const HistogramShapes shapes, ShapesOf(options, operands, target));
+    UPSWEEP_RETURN_IF_ERROR(CheckPointers(target, shapes, operands.weights.has_value()));
+    rows.push_back(Product(shapes.rows));
+  }
+
+  const int channels = ChannelsToTally(options, operands);
+  UPSWEEP_ASSIGN_OR_RETURN(const Buffer scratch,
+                           Buffer::Filled(channels > 0 ? sizeof(ByteTally) : 0, 0, environment));
+  auto* tally = scratch.data<ByteTally>();
+  if (channels > 0) {
+    UPSWEEP_RETURN_IF_ERROR(backend.tally(static_cast<const uint8_t*>(input.data),
+                                          Product(input.shape), channels, tally, environment));
+  }
+  for (size_t i = 0; i < rows.size(); ++i) {
+    HistogramTarget target = operands.targets[i];
+    if (!operands.weights) target.weight_sums = nullptr;
+    const ConstView samples = channels > 0 ? ConstView{tally->values, input.dtype, {kByteValues}}
+                                           : SamplesOf(input, target.channel);
+    HistogramPlan plan = MakePlan(options, samples, operands.weights, target, rows[i]);
+    if (channels > 0) plan.repeats = tally->repeats[target.channel.value_or(0)];
+    UPSWEEP_RETURN_IF_ERROR(Run(plan, target.bins, backend, environment));
+  }
+  return absl::OkStatus();
+}
+
+std::optional<int64_t> FindCollapsedRow(uint64_t word) {
+  if (word == ~uint64_t{0}) return std::nullopt;
+  return static_cast<int64_t>(word);
+}
+
+}  // namespace upsweep::kernels

@@ -1,0 +1,31 @@
+// What each back end does for a histogram.
+
+#ifndef UPSWEEP_KERNELS_HISTOGRAM_BACKENDS_H_
+#define UPSWEEP_KERNELS_HISTOGRAM_BACKENDS_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "upsweep/kernels/environment.h"
+#include "upsweep/kernels/histogram/plan.h"
+
+namespace upsweep::kernels {
+
+// RunHistogram expects the plan's counts, outliers and sums at zero, its notes and collapse word at
+// all ones, and explicit edges in place.
+
+namespace cpu {
+absl::Status RunHistogram(const HistogramPlan& plan, const Environment& environment);
+absl::Status TallyBytes(const uint8_t* bytes, int64_t count, int channels, ByteTally* tally,
+                        const Environment& environment);
+}  // namespace cpu
+
+namespace cuda {
+absl::Status RunHistogram(const HistogramPlan& plan, const Environment& environment);
+absl::Status TallyBytes(const uint8_t* bytes, int64_t count, int channels, ByteTally* tally,
+                        const Environment& environment);
+}  // namespace cuda
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_HISTOGRAM_BACKENDS_H_

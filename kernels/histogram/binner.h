@@ -1,0 +1,170 @@
+// Makes even edges, and finds a sample's slot among any edges.
+
+#ifndef UPSWEEP_KERNELS_HISTOGRAM_BINNER_H_
+#define UPSWEEP_KERNELS_HISTOGRAM_BINNER_H_
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "upsweep/kernels/histogram/plan.h"
+#include "upsweep/kernels/histogram/sample.h"
+
+namespace upsweep::kernels {
+
+// One row of even edges.
+class EvenEdges {
+ public:
+  UPSWEEP_INLINE EvenEdges(const HistogramPlan& plan, int64_t row)
+      : low_(plan.low), high_(plan.high), bins_(plan.bins), f32_(plan.f32_edges) {
+    if (plan.automatic && plan.notes[row].low != ~uint64_t{0}) {
+      low_ = FromOrderedBits(plan.notes[row].low);
+      high_ = FromOrderedBits(~plan.notes[row].high);
+    }
+    if (low_ == high_) {
+      low_ -= 0.5;
+      high_ += 0.5;
+    }
+    step_ = (high_ - low_) / bins_;
+  }
+
+  UPSWEEP_INLINE double low() const { return low_; }
+  UPSWEEP_INLINE double step() const { return step_; }
+
+  // numpy.linspace, operation for operation.
+  UPSWEEP_INLINE double AsNumPy(int32_t i) const {
+    const double edge = i == bins_ ? high_ : i * step_ + low_;
+    return f32_ ? static_cast<float>(edge) : edge;
+  }
+
+  UPSWEEP_INLINE double InF64(int32_t i) const {
+    if (i == bins_) return high_;
+    if (step_ < kInfinity) return i * step_ + low_;
+    return 2 * (i * ((high_ / 2 - low_ / 2) / bins_) + low_ / 2);
+  }
+
+ private:
+  double low_;
+  double high_;
+  double step_;
+  int32_t bins_;
+  bool f32_;
+};
+
+// Places a value on the scale where edge i is near i. It never decreases as the value grows.
+template <class Real>
+struct BinScale {
+  Real origin;
+  Real factor;
+
+  static UPSWEEP_INLINE BinScale Of(const EvenEdges& edges) {
+    return {static_cast<Real>(edges.low()), static_cast<Real>(1 / edges.step())};
+  }
+
+  UPSWEEP_INLINE Real operator()(Real x) const { return (x - origin) * factor; }
+};
+
+UPSWEEP_INLINE bool Rises(double from, double to) {
+  return -kInfinity < from && from < to && to < kInfinity;
+}
+
+// These two steps run for each edge of each row, one after the other.
+UPSWEEP_INLINE void TryNumPyEdge(const HistogramPlan& plan, const EvenEdges& edges, int64_t row,
+                                 int32_t i) {
+  if (i > 0 && !Rises(edges.AsNumPy(i - 1), edges.AsNumPy(i))) {
+    AtomicLower(&plan.notes[row].numpy_usable, 0);
+  }
+}
+
+template <class Real>
+UPSWEEP_INLINE void SettleEdge(const HistogramPlan& plan, const EvenEdges& edges, int64_t row,
+                               int32_t i) {
+  const bool as_numpy = plan.notes[row].numpy_usable != 0;
+  const double edge = as_numpy ? edges.AsNumPy(i) : edges.InF64(i);
+  plan.edges[row * (plan.bins + 1) + i] = edge;
+  if (!as_numpy && i > 0 && !Rises(edges.InF64(i - 1), edge)) AtomicLower(plan.collapse, row);
+  // A Real that is less or greater than the rounded edge is so against the edge itself.
+  const double stray =
+      fabs(BinScale<Real>::Of(edges)(static_cast<Real>(edge)) - static_cast<double>(i));
+  AtomicLower(&plan.notes[row].margin, ~BitCast<uint64_t>(IsNan(stray) ? +kInfinity : stray));
+}
+
+// Finds the slots of one row's samples.
+//
+// No even edge strays from its number on the BinScale by more than a measured margin. So a sample
+// that is farther than that from the nearest number is on the same side of that edge, and only the
+// others need a look at the edge itself.
+template <class T>
+class Binner {
+ public:
+  using Real = GuessType<T>;
+  static constexpr int32_t kUnsure = -1;
+
+  UPSWEEP_INLINE Binner(const HistogramPlan& plan, int64_t row)
+      : edges_(plan.edges + row * plan.edges_per_row * (plan.bins + 1)),
+        bins_(plan.bins),
+        closed_(!plan.half_open),
+        absolute_(plan.absolute) {
+    if (plan.notes == nullptr || bins_ >= kShifter / 3) return;
+    row *= plan.edges_per_row;
+    const auto margin = BitCast<double>(~plan.notes[row].margin);
+    if (margin > 0.45) return;
+    scale_ = BinScale<Real>::Of(EvenEdges(plan, row));
+    // Rounded up.
+    margin_ = static_cast<Real>(margin * 1.001 + 0x1p-100);
+  }
+
+  UPSWEEP_INLINE int32_t SlotOf(T element) const {
+    const int32_t guess = Guess(element);
+    return guess != kUnsure ? guess : Search(element);
+  }
+
+  // The slot, or kUnsure. It has no branch and reads no memory.
+  UPSWEEP_INLINE int32_t Guess(T element) const {
+    const Nearest nearest = NearestEdge(element);
+    const int32_t slot = nearest.edge + (nearest.distance > 0 ? 1 : 0);
+    return Max(nearest.distance, -nearest.distance) > margin_ ? slot : kUnsure;
+  }
+
+  UPSWEEP_INLINE int32_t Search(T element) const {
+    const Sample sample = SampleOf(element, absolute_);
+    if (IsNan(sample.down)) return bins_ + 2;
+    // The slot is the number of edges at or below the sample.
+    int32_t slot = 0;
+    if (margin_ < 1) {
+      const int32_t edge = NearestEdge(element).edge;
+      slot = edge + (edges_[edge] <= sample.down ? 1 : 0);
+    } else {
+      slot = LastAtMost(0, bins_ + 2, sample.down, [this](int32_t i) { return edges_[i - 1]; });
+    }
+    return slot > bins_ && closed_ && sample.up <= edges_[bins_] ? bins_ : slot;
+  }
+
+ private:
+  // Adding it rounds to an integer, which is then in the low bits.
+  static constexpr Real kShifter = sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52;
+
+  struct Nearest {
+    int32_t edge;
+    Real distance;
+  };
+
+  UPSWEEP_INLINE Nearest NearestEdge(T element) const {
+    using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+    const Real place = scale_(GuessValue(element, absolute_));
+    const Real shifted = Clamp<Real>(place, 0, static_cast<Real>(bins_)) + kShifter;
+    return {static_cast<int32_t>(BitCast<Bits>(shifted) - BitCast<Bits>(Real{kShifter})),
+            place - (shifted - kShifter)};
+  }
+
+  const double* edges_;
+  int32_t bins_;
+  bool closed_;
+  bool absolute_;
+  BinScale<Real> scale_{0, 0};
+  Real margin_ = kInfinity;
+};
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_HISTOGRAM_BINNER_H_

@@ -1,0 +1,138 @@
+// Sums of exponentials that neither overflow nor step down, and their logarithms.
+//
+// Everything here is built from IEEE operations alone, so that it has the same bits on every
+// device, which no maths library promises.
+
+#ifndef UPSWEEP_KERNELS_MATH_EXP_SUM_H_
+#define UPSWEEP_KERNELS_MATH_EXP_SUM_H_
+
+#include <cmath>
+#include <cstdint>
+
+#include "upsweep/kernels/math/convert.h"
+#include "upsweep/kernels/portable.h"
+
+namespace upsweep::kernels {
+
+inline constexpr double kLog2E = 0x1.71547652b82fep+0;
+inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
+inline constexpr double kLn2Remainder = 0x1.abc9e3b39803fp-56;
+
+template <int kN>
+inline constexpr double kFactorial = kN * kFactorial<kN - 1>;
+template <>
+inline constexpr double kFactorial<0> = 1;
+
+// Taylor's series for exp(r), divided by r^kTerm, from that term on.
+template <int kDegree, int kTerm = 0>
+UPSWEEP_INLINE double ExpSeries(double r) {
+  constexpr double kCoefficient = 1 / kFactorial<kTerm>;
+  if constexpr (kTerm == kDegree) {
+    return kCoefficient;
+  } else {
+    return fma(ExpSeries<kDegree, kTerm + 1>(r), r, kCoefficient);
+  }
+}
+
+// log(sum x 2^exponent) for a positive normal `sum`. It never decreases as that value grows:
+// t below is one rounding of an increasing function, and the series of log(m) = 2 atanh(t) has
+// only positive terms, so that every operation is monotone.
+template <int kTerms, class Exponent>
+UPSWEEP_INLINE double MonotoneLog(double sum, Exponent exponent) {
+  // Without its last bit, m + 1 is exact.
+  const auto m = BitCast<double>((BitCast<uint64_t>(sum) & 0x000ffffffffffffe) | 0x3ffULL << 52);
+  const double t = (m - 1) / (m + 1);
+  const double square = t * t;
+  double series = 2.0 / (2 * kTerms - 1);
+  UPSWEEP_UNROLL
+  for (int term = kTerms - 2; term >= 0; --term) series = fma(series, square, 2.0 / (2 * term + 1));
+  // Capped, a binade's last result is at most the next one's first.
+  double fraction = Min(t * series, kLn2);
+  const auto binade = static_cast<double>(exponent + (ExponentField(sum) - 1023));
+  if constexpr (sizeof(Exponent) == 8) {
+    // Here several binades round to one double, and the fraction would fall between them.
+    fraction = fabs(binade) < 0x1p53 ? fraction : 0.0;
+  }
+  return fma(binade, kLn2, fraction);
+}
+
+// Precise enough for results of f32 or narrower: sum x 2^exponent with an f64 sum.
+struct NarrowExpSum {
+  // From this magnitude on, the largest element is the answer to within the promised error.
+  static constexpr double kLimit = 0x1p29;
+
+  double sum;
+  int32_t exponent;
+
+  static UPSWEEP_INLINE NarrowExpSum Zero() { return {0.0, -(1 << 30)}; }
+
+  // exp(x) for |x| <= kLimit.
+  static UPSWEEP_INLINE NarrowExpSum Exp(double x) {
+    constexpr double kShifter = 0x1.8p52;
+    const double shifted = fma(x, kLog2E, kShifter);
+    const double r = fma(kShifter - shifted, kLn2, x);
+    return {ExpSeries<9>(r), static_cast<int32_t>(BitCast<uint64_t>(shifted))};
+  }
+
+  UPSWEEP_INLINE NarrowExpSum OrZero(bool keep) const {
+    return {keep ? sum : Zero().sum, keep ? exponent : Zero().exponent};
+  }
+
+  // One rounding of the exact sum, as both factors are powers of two.
+  UPSWEEP_INLINE NarrowExpSum Plus(NarrowExpSum other) const {
+    const int32_t top = Max(exponent, other.exponent);
+    return {fma(sum, PowerOfTwo(Max(exponent - top, -1023)),
+                other.sum * PowerOfTwo(Max(other.exponent - top, -1023))),
+            top};
+  }
+
+  UPSWEEP_INLINE double Log() const { return MonotoneLog<10>(sum, exponent); }
+};
+
+// For f64 results. An f64 sum would lose up to 2^-53 of itself in each of some 70 additions, which
+// is more than the promised error, so this one is in fixed point.
+struct WideExpSum {
+  static constexpr double kLimit = 0x1p55;
+  // Leaves room for 2^50 terms.
+  static constexpr int kFractionBits = 76;
+
+  uint64_t high;
+  uint64_t low;
+  int64_t exponent;
+
+  static UPSWEEP_INLINE WideExpSum Zero() { return {0, 0, -(int64_t{1} << 60)}; }
+
+  static UPSWEEP_INLINE WideExpSum Exp(double x) {
+    const double k = rint(x * kLog2E);
+    // The clamp acts only where x is so large that the remainder is below its last place.
+    const double r = Clamp(fma(-k, kLn2Remainder, fma(-k, kLn2, x)), -1.0, 1.0);
+    const auto digits = static_cast<int64_t>(ExpSeries<13>(r) * 0x1p61);
+    return Of(static_cast<Uint128>(digits) << (kFractionBits - 61), static_cast<int64_t>(k));
+  }
+
+  UPSWEEP_INLINE WideExpSum OrZero(bool keep) const { return keep ? *this : Zero(); }
+
+  UPSWEEP_INLINE WideExpSum Plus(WideExpSum other) const {
+    const int64_t top = Max(exponent, other.exponent);
+    return Of(ScaledTo(top) + other.ScaledTo(top), top);
+  }
+
+  UPSWEEP_INLINE double Log() const {
+    // Truncating `low` keeps it under one unit of `high`.
+    const double sum = fma(static_cast<double>(high), 0x1p53, static_cast<double>(low >> 11));
+    return MonotoneLog<17>(sum, exponent - (kFractionBits - 11));
+  }
+
+ private:
+  static UPSWEEP_INLINE WideExpSum Of(Uint128 digits, int64_t exponent) {
+    return {static_cast<uint64_t>(digits >> 64), static_cast<uint64_t>(digits), exponent};
+  }
+
+  UPSWEEP_INLINE Uint128 ScaledTo(int64_t top) const {
+    return (Uint128{high} << 64 | low) >> Min<int64_t>(top - exponent, 127);
+  }
+};
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_MATH_EXP_SUM_H_

@@ -1,0 +1,44 @@
+// The table from an operator and its types to the code that computes it.
+
+#ifndef UPSWEEP_KERNELS_OPERATORS_ACCUMULATORS_H_
+#define UPSWEEP_KERNELS_OPERATORS_ACCUMULATORS_H_
+
+#include <variant>
+
+#include "upsweep/kernels/operators/extremum.h"
+#include "upsweep/kernels/operators/logsumexp.h"
+#include "upsweep/kernels/operators/prod.h"
+#include "upsweep/kernels/operators/recurrence.h"
+#include "upsweep/kernels/operators/sum.h"
+#include "upsweep/kernels/scan.h"
+
+namespace upsweep::kernels {
+
+using Accumulator =
+    std::variant<FloatSum, IntegerSum, FloatProd, IntegerProd, FloatExtremum, IntegerExtremum,
+                 LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence>;
+
+inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
+  const bool floats = IsFloat(config.output);
+  const Direction direction = op == Operator::kMin ? Direction::kMin : Direction::kMax;
+  switch (op) {
+    case Operator::kSum:
+      return floats ? Accumulator(FloatSum(config)) : IntegerSum(config);
+    case Operator::kProd:
+      return floats ? Accumulator(FloatProd(config)) : IntegerProd(config);
+    case Operator::kMin:
+    case Operator::kMax:
+      return floats ? Accumulator(FloatExtremum(config, direction))
+                    : IntegerExtremum(config, direction);
+    case Operator::kLogSumExp:
+      return config.output == DType::kF64 ? Accumulator(LogSumExp<WideExpSum>(config))
+                                          : LogSumExp<NarrowExpSum>(config);
+    case Operator::kRecurrence:
+      return Recurrence(config);
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_OPERATORS_ACCUMULATORS_H_

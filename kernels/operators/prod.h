@@ -1,0 +1,60 @@
+#ifndef UPSWEEP_KERNELS_OPERATORS_PROD_H_
+#define UPSWEEP_KERNELS_OPERATORS_PROD_H_
+
+#include <cstdint>
+
+#include "upsweep/kernels/math/scaled.h"
+#include "upsweep/kernels/operators/config.h"
+#include "upsweep/kernels/order.h"
+
+namespace upsweep::kernels {
+
+class FloatProd {
+ public:
+  using Value = double;
+  using State = Scaled;
+  using HotTypes = TypeList<float>;
+
+  explicit FloatProd(const OperatorConfig& config) : skip_nan_(config.skip_nan) {}
+
+  UPSWEEP_INLINE State Identity() const { return Scaled::One(); }
+  UPSWEEP_INLINE State Seed(Value init) const { return Scaled::One().Times(init); }
+
+  template <class V>
+  UPSWEEP_INLINE State Append(State product, const Element<V>& element) const {
+    return product.Times((skip_nan_ & IsNan(element.value)) ? V{1} : element.value);
+  }
+
+  UPSWEEP_INLINE State Combine(State left, State right) const { return left.Times(right); }
+  UPSWEEP_INLINE Value Finish(State product) const { return product.ToDouble(); }
+
+ private:
+  bool skip_nan_;
+};
+
+class IntegerProd : public WrappingAccumulator {
+ public:
+  using WrappingAccumulator::WrappingAccumulator;
+
+  UPSWEEP_INLINE State Identity() const { return 1; }
+
+  UPSWEEP_INLINE State Append(State product, const Element<Value>& element) const {
+    return product * element.value;
+  }
+
+  UPSWEEP_INLINE State Combine(State left, State right) const { return left * right; }
+
+  UPSWEEP_INLINE bool Overflows(State before, const Element<Value>& element) const {
+    // In magnitudes, as the product of two u64 does not fit a signed 128-bit integer.
+    const bool a_negative = state_.Exact(before) < 0;
+    const bool b_negative = element_.Exact(element.value) < 0;
+    const Uint128 magnitude = Uint128{a_negative ? 0 - before : before} *
+                              (b_negative ? 0 - element.value : element.value);
+    return magnitude >
+           (a_negative != b_negative ? 0 - static_cast<uint64_t>(range_.lowest) : range_.highest);
+  }
+};
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_OPERATORS_PROD_H_

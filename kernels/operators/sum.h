@@ -1,0 +1,61 @@
+#ifndef UPSWEEP_KERNELS_OPERATORS_SUM_H_
+#define UPSWEEP_KERNELS_OPERATORS_SUM_H_
+
+#include <cstdint>
+
+#include "upsweep/kernels/operators/config.h"
+#include "upsweep/kernels/order.h"
+
+namespace upsweep::kernels {
+
+class FloatSum {
+ public:
+  using Value = double;
+  using State = double;
+  using HotTypes = TypeList<float, BFloat16, Float16>;
+
+  explicit FloatSum(const OperatorConfig& config) : skip_nan_(config.skip_nan) {}
+
+  // Only -0 leaves every sum, -0 included, as it is.
+  UPSWEEP_INLINE State Identity() const { return -0.0; }
+  UPSWEEP_INLINE State Empty() const { return 0.0; }
+  UPSWEEP_INLINE State Seed(Value init) const { return init; }
+
+  template <class V>
+  UPSWEEP_INLINE State Append(State sum, const Element<V>& element) const {
+    return sum + ((skip_nan_ & IsNan(element.value)) ? V{0} : element.value);
+  }
+
+  UPSWEEP_INLINE State Combine(State left, State right) const { return left + right; }
+
+  UPSWEEP_INLINE State Nest(State tiles, State groups, State leaves, State leaf) const {
+    return tiles + (groups + (leaves + leaf));
+  }
+
+  UPSWEEP_INLINE Value Finish(State sum) const { return sum; }
+
+ private:
+  bool skip_nan_;
+};
+
+class IntegerSum : public WrappingAccumulator {
+ public:
+  using HotTypes = TypeList<int32_t>;
+  using WrappingAccumulator::WrappingAccumulator;
+
+  UPSWEEP_INLINE State Identity() const { return 0; }
+
+  UPSWEEP_INLINE State Append(State sum, const Element<Value>& element) const {
+    return sum + element.value;
+  }
+
+  UPSWEEP_INLINE State Combine(State left, State right) const { return left + right; }
+
+  UPSWEEP_INLINE bool Overflows(State before, const Element<Value>& element) const {
+    return !range_.Contains(state_.Exact(before) + element_.Exact(element.value));
+  }
+};
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_OPERATORS_SUM_H_

@@ -1,0 +1,142 @@
+// The order in which every back end folds a line, and what it asks of an operator.
+//
+// A line is cut, counting in scan order, into leaves, groups and tiles. Each level is a left fold
+// of the level below. These sizes decide the bits of every result: they can never change.
+
+#ifndef UPSWEEP_KERNELS_ORDER_H_
+#define UPSWEEP_KERNELS_ORDER_H_
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include "upsweep/kernels/portable.h"
+
+namespace upsweep::kernels {
+
+inline constexpr int kLeafSize = 32;
+inline constexpr int kLeavesPerGroup = 32;
+inline constexpr int kGroupsPerTile = 8;
+inline constexpr int kGroupSize = kLeafSize * kLeavesPerGroup;
+inline constexpr int kTileSize = kGroupSize * kGroupsPerTile;
+
+// An element of a line. V is the operator's Value or, where that is double, possibly float.
+template <class V>
+struct Element {
+  V value;
+  // Set for operators with kTakesCoefficients, when the scan has a tensor of them.
+  V coefficient;
+  // Set for operators with an Index().
+  int64_t index;
+};
+
+// An operator is a trivially copyable object whose members are callable on the host and, to run on
+// a GPU, on the device:
+//
+//   Value                  double, or uint64_t for the sign-extended bits of integers
+//   State                  what a run of elements folds to
+//   Identity()             the State of no elements; combining with it must change no result
+//   Seed(value)            the State that `init` stands for
+//   Append(state, element) `state` followed by one element
+//   Combine(left, right)   `left` followed by `right`; it need not commute
+//   Finish(state)          the output
+template <class Op>
+concept ScanOperator =
+    std::is_trivially_copyable_v<Op> && std::is_trivially_copyable_v<typename Op::State> &&
+    requires(const Op op, typename Op::State state, typename Op::Value value,
+             Element<typename Op::Value> element) {
+      { op.Identity() } -> std::same_as<typename Op::State>;
+      { op.Seed(value) } -> std::same_as<typename Op::State>;
+      { op.Append(state, element) } -> std::same_as<typename Op::State>;
+      { op.Combine(state, state) } -> std::same_as<typename Op::State>;
+      { op.Finish(state) } -> std::same_as<typename Op::Value>;
+    };
+
+// The rest of the interface is optional.
+
+// Forms every output as tiles + (groups + (leaves + leaf)). Each level's next value is then exactly
+// its last output, so outputs cannot step down between leaves. Other operators start a leaf from
+// (tiles + groups) + leaves and append to that.
+template <class Op>
+concept Nests = requires(const Op op, typename Op::State s) { op.Nest(s, s, s, s); };
+
+// A cheaper Append for a State that is only ever finished, never combined.
+template <class Op>
+concept Advances = requires(const Op op, typename Op::State s, Element<typename Op::Value> e) {
+  op.Advance(s, e);
+};
+
+// Fits(state) says whether a State can be output; Overflows(before, element) whether the exact
+// result of a step from an exact State cannot.
+template <class Op>
+concept Checks = requires(const Op op, typename Op::State s, Element<typename Op::Value> e) {
+  op.Fits(s);
+  op.Overflows(s, e);
+};
+
+// The State to output in place of the identity.
+template <class Op>
+concept HasEmpty = requires(const Op op) { op.Empty(); };
+
+template <class Op>
+concept Indexes = requires(const Op op, typename Op::State s) { op.Index(s); };
+
+template <class Op>
+concept TakesCoefficients = Op::kTakesCoefficients;
+
+// Where a line's scan stands. With the position, it is all that the rest of the line depends on.
+template <class Op>
+struct Carry {
+  using State = typename Op::State;
+
+  State tiles;    // `init` and the line's finished tiles
+  State groups;   // the open tile's finished groups
+  State leaves;   // the open group's finished leaves
+  State leaf;     // the open leaf's elements
+  State running;  // the last inclusive result
+  // `running` does not fit the output type, and has not been output yet.
+  bool overflowed;
+
+  // At the start of a tile.
+  static UPSWEEP_INLINE Carry After(const Op& op, const State& tiles) {
+    const State identity = op.Identity();
+    return {tiles, identity, identity, identity, tiles, false};
+  }
+
+  // Call before a leaf's first element.
+  UPSWEEP_INLINE void OpenLeaf(const Op& op) {
+    if constexpr (!Nests<Op>) running = op.Combine(op.Combine(tiles, groups), leaves);
+  }
+
+  // Takes in one element, and returns whether its result overflows.
+  template <class V>
+  UPSWEEP_INLINE bool Step(const Op& op, const Element<V>& element) {
+    bool overflows = false;
+    if constexpr (Checks<Op>) overflows = op.Overflows(running, element);
+    leaf = op.Append(leaf, element);
+    if constexpr (Nests<Op>) {
+      running = op.Nest(tiles, groups, leaves, leaf);
+    } else if constexpr (Advances<Op>) {
+      running = op.Advance(running, element);
+    } else {
+      running = op.Append(running, element);
+    }
+    return overflows;
+  }
+
+  // Call after a leaf's last element, with the number of elements that the line has had.
+  UPSWEEP_INLINE void CloseLeaf(const Op& op, int64_t position) {
+    leaves = op.Combine(leaves, leaf);
+    leaf = op.Identity();
+    if (position % kGroupSize != 0) return;
+    groups = op.Combine(groups, leaves);
+    leaves = op.Identity();
+    if (position % kTileSize != 0) return;
+    tiles = op.Combine(tiles, groups);
+    groups = op.Identity();
+  }
+};
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_ORDER_H_
