@@ -5,27 +5,35 @@ if(NOT Protobuf_FOUND)
 endif()
 find_package(gRPC CONFIG REQUIRED)
 
-set(generated)
-foreach(name IN ITEMS tensor execution scan histogram upsweep)
-  set(stem ${CMAKE_CURRENT_BINARY_DIR}/upsweep/v1/${name})
-  set(outputs ${stem}.pb.cc ${stem}.pb.h)
-  set(service_flags)
-  if(name STREQUAL "upsweep")
-    list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
-    set(service_flags --grpc_out=${CMAKE_CURRENT_BINARY_DIR}
-                      --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
-  endif()
-  add_custom_command(
-    OUTPUT ${outputs}
-    COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}
-            --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${service_flags} upsweep/v1/${name}.proto
-    DEPENDS upsweep/v1/${name}.proto
-    VERBATIM)
-  list(APPEND generated ${outputs})
-endforeach()
+# Compiles the MESSAGES of some files, and the stubs too for those under SERVICES.
+function(add_proto_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "MESSAGES;SERVICES")
+  add_library(${target} STATIC)
+  foreach(name IN LISTS arg_MESSAGES arg_SERVICES)
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name})
+    set(outputs ${stem}.pb.cc ${stem}.pb.h)
+    set(service_flags)
+    if(name IN_LIST arg_SERVICES)
+      list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+      set(service_flags --grpc_out=${CMAKE_CURRENT_BINARY_DIR}
+                        --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+    endif()
+    add_custom_command(
+      OUTPUT ${outputs}
+      COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}
+              --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${service_flags} ${name}.proto
+      DEPENDS ${name}.proto
+      VERBATIM)
+    target_sources(${target} PRIVATE ${outputs})
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${target} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+  target_compile_options(${target} PRIVATE -w)
+endfunction()
 
-add_library(upsweep_proto STATIC ${generated})
+add_proto_library(upsweep_proto
+  MESSAGES upsweep/v1/execution upsweep/v1/histogram upsweep/v1/scan upsweep/v1/tensor
+  SERVICES upsweep/v1/upsweep)
 add_library(upsweep::proto ALIAS upsweep_proto)
-target_include_directories(upsweep_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(upsweep_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
-target_compile_options(upsweep_proto PRIVATE -w)
+
+add_proto_library(upsweep_health_proto MESSAGES grpc/health/v1/health)

@@ -5,3 +5,6 @@ lint:
   except:
     # Users type the service's name: upsweep.v1.Upsweep/Scan.
     - SERVICE_SUFFIX
+  ignore:
+    # Its names are gRPC's.
+    - grpc

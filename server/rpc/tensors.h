@@ -1,0 +1,43 @@
+// Tensors and their types, between the wire and a job.
+
+#ifndef UPSWEEP_SERVER_RPC_TENSORS_H_
+#define UPSWEEP_SERVER_RPC_TENSORS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/job.h"
+#include "server/job_builder.h"
+#include "upsweep/v1/scan.pb.h"
+#include "upsweep/v1/tensor.pb.h"
+
+namespace upsweep::server {
+
+// The wire's enums list the same values in the same order, after one for "unspecified".
+static_assert(v1::Dtype_MAX == kernels::kAllDTypes.size());
+static_assert(v1::Operator_MAX == kernels::kOperators.size());
+
+inline v1::Dtype ToWire(DType dtype) { return static_cast<v1::Dtype>(static_cast<int>(dtype) + 1); }
+
+inline v1::Operator ToWire(kernels::Operator op) {
+  return static_cast<v1::Operator>(static_cast<int>(op) + 1);
+}
+
+absl::StatusOr<DType> DecodeDType(const std::string& field, v1::Dtype dtype);
+absl::StatusOr<kernels::Operator> DecodeOperator(v1::Operator op);
+
+// Whether the tensor's elements are in a list, so that results should be too.
+inline bool IsList(const v1::Tensor& tensor) {
+  return tensor.place_case() == v1::Tensor::PLACE_NOT_SET;
+}
+
+// Adds the tensor to the job, which borrows its bytes.
+absl::StatusOr<TensorId> DecodeTensor(const std::string& field, const v1::Tensor& tensor,
+                                      JobBuilder& builder);
+
+// Takes the tensor's bytes.
+void EncodeTensor(JobTensor& tensor, bool as_list, v1::Tensor& encoded);
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_RPC_TENSORS_H_
