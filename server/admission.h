@@ -13,12 +13,14 @@ namespace upsweep::server {
 
 class Admission {
  public:
-  // Holds a job's share until it is destroyed.
+  // Holds a job's share until it is returned or destroyed.
   class Ticket {
    public:
     Ticket(Ticket&& other) noexcept
         : pending_(other.pending_), bytes_(std::exchange(other.bytes_, 0)) {}
-    ~Ticket() { *pending_ -= bytes_; }
+    ~Ticket() { Return(); }
+
+    void Return() { *pending_ -= std::exchange(bytes_, 0); }
 
    private:
     friend Admission;

@@ -25,7 +25,7 @@ absl::Status JobBuilder::Charge(kernels::Int128 bytes) {
 }
 
 TensorId JobBuilder::AddInput(JobTensor tensor) {
-  job_.bytes += std::ssize(tensor.borrowed);
+  job_.bytes += tensor.bytes();
   job_.tensors.push_back(std::move(tensor));
   return job_.tensors.size() - 1;
 }

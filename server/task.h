@@ -41,6 +41,12 @@ struct Task {
   Admission::Ticket ticket;
   std::optional<JoinKey> key;
   Clock::time_point queued;
+
+  // The share goes back first, so that a caller who has an answer is not refused because of it.
+  void Finish(const Outcome& outcome) {
+    ticket.Return();
+    caller.done(job, outcome);
+  }
 };
 
 }  // namespace upsweep::server

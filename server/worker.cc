@@ -29,7 +29,7 @@ void Worker::Run(Batch& batch, DeviceStream& stream) const {
   std::vector<Job*> jobs;
   for (Task& task : batch) {
     if (task.caller.gave_up()) {
-      task.caller.done(task.job, {absl::CancelledError("the caller gave up while it was queued")});
+      task.Finish({absl::CancelledError("the caller gave up while it was queued")});
     } else {
       tasks.push_back(&task);
       jobs.push_back(&task.job);
@@ -37,8 +37,8 @@ void Worker::Run(Batch& batch, DeviceStream& stream) const {
   }
   const auto finish = [&](Task& task, absl::Status status, size_t batch_size,
                           Clock::time_point start, Clock::time_point end) {
-    task.caller.done(task.job, {std::move(status), info().name, static_cast<int>(batch_size),
-                                Seconds(start - task.queued), Seconds(end - start)});
+    task.Finish({std::move(status), info().name, static_cast<int>(batch_size),
+                 Seconds(start - task.queued), Seconds(end - start)});
   };
 
   if (tasks.size() > 1) {

@@ -1,0 +1,24 @@
+find_path(MPFR_INCLUDE_DIR mpfr.h REQUIRED)
+find_library(MPFR_LIBRARY mpfr REQUIRED)
+
+add_library(upsweep_test_support STATIC
+  backends.cc
+  histogram_case.cc
+  scan_case.cc
+  scan_reference.cc
+  tensors.cc)
+target_include_directories(upsweep_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(upsweep_test_support SYSTEM PUBLIC ${MPFR_INCLUDE_DIR})
+target_link_libraries(upsweep_test_support PUBLIC
+  upsweep::kernels GTest::gmock GTest::gtest_main ${MPFR_LIBRARY})
+target_compile_options(upsweep_test_support PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+
+add_executable(upsweep-kernels-test
+  histogram_test.cc
+  huge_test.cc
+  scan_cases_test.cc
+  scan_property_test.cc
+  scan_table_test.cc)
+target_link_libraries(upsweep-kernels-test PRIVATE upsweep_test_support)
+
+add_backend_tests(kernels)

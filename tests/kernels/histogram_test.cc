@@ -1,0 +1,286 @@
+// Histograms against exact comparisons with their own edges, and the cases that others got wrong.
+// The end-to-end tests compare even edges with NumPy's.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "tests/kernels/exact.h"
+#include "tests/kernels/histogram_case.h"
+#include "tests/kernels/scan_case.h"
+
+namespace upsweep::kernels::test {
+namespace {
+
+using enum DType;
+
+Numbers SamplesOf(const HistogramCase& histogram, const TargetCase& target) {
+  const int64_t step = target.channel ? histogram.input.shape.back() : 1;
+  Numbers samples;
+  for (int64_t i = target.channel.value_or(0); i < histogram.input.size(); i += step) {
+    const Number x = histogram.input[i];
+    samples.push_back(histogram.options.absolute ? std::fabs(x) : x);
+  }
+  return samples;
+}
+
+// An automatic range is the narrowest in f64 that holds the finite samples.
+void ExpectAutomaticRange(std::span<const Number> samples, std::span<const Number> edges) {
+  Number low = kInf;
+  Number high = -kInf;
+  for (const Number x : samples) {
+    if (!std::isfinite(x)) continue;
+    const auto near = static_cast<double>(x);
+    low = std::min<Number>(low, near > x ? std::nextafter(near, -INFINITY) : near);
+    high = std::max<Number>(high, near < x ? std::nextafter(near, INFINITY) : near);
+  }
+  if (low == high) return;
+  EXPECT_EQ(edges.front(), low > high ? 0 : low);
+  EXPECT_EQ(edges.back(), low > high ? 1 : high);
+}
+
+void ExpectBinsAgreeWithEdges(const HistogramCase& histogram, const TargetCase& target,
+                              const HistogramResult& result) {
+  const Numbers samples = SamplesOf(histogram, target);
+  const Numbers all_edges = result.edges.Values();
+  const int64_t bins = result.counts.shape.back();
+  const int64_t rows = result.counts.size() / bins;
+  const bool even = target.edges.empty() && target.bins.kind == Bins::Kind::kEven;
+  const bool closed = !histogram.options.half_open && (even || !target.edges.empty());
+  std::vector<int64_t> counts(rows * bins);
+  std::vector<int64_t> outliers(rows * 3);
+  std::map<int64_t, Exact> sums;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto edges = std::span(all_edges).subspan(
+        result.edges.shape.size() > 1 ? row * (bins + 1) : 0, bins + 1);
+    const int64_t row_size = std::ssize(samples) / rows;
+    ASSERT_TRUE(std::ranges::is_sorted(edges));
+    if (even && !target.bins.range) {
+      ExpectAutomaticRange(std::span(samples).subspan(row * row_size, row_size), edges);
+    }
+    for (int64_t i = row * row_size; i < (row + 1) * row_size; ++i) {
+      const Number x = samples[i];
+      int64_t bin = std::ranges::upper_bound(edges, x) - edges.begin() - 1;
+      if (closed && x == edges.back()) bin = bins - 1;
+      if (std::isnan(x) || bin < 0 || bin == bins) {
+        ++outliers[3 * row + (std::isnan(x) ? 2 : bin < 0 ? 0 : 1)];
+        continue;
+      }
+      ++counts[row * bins + bin];
+      if (histogram.weights) {
+        sums.try_emplace(row * bins + bin, 0, Exact::kSumBits)
+            .first->second.Add(static_cast<double>((*histogram.weights)[i]));
+      }
+    }
+  }
+  EXPECT_TRUE(SameBits(result.counts, Tensor::Generate(kI64, result.counts.shape,
+                                                       [&](int64_t i) { return counts[i]; })));
+  EXPECT_TRUE(SameBits(result.outliers, Tensor::Generate(kI64, result.outliers.shape,
+                                                         [&](int64_t i) { return outliers[i]; })));
+  EXPECT_TRUE(
+      SameBits(result.weight_sums, Tensor::Generate(kF64, result.weight_sums.shape, [&](int64_t i) {
+                 return sums.contains(i) ? sums.at(i).ToDouble() : 0;
+               })));
+}
+
+TargetCase RandomTarget(Random& random, int64_t most_bins) {
+  const int64_t count =
+      std::min(most_bins, random.Pick<int64_t>({1, 3, 10, 256, 300, 5000, 70000, 400000}));
+  const int64_t kind = random.Int(0, 5);
+  if (kind == 0) return {Bins::Unit(count)};
+  if (kind == 1) {
+    std::vector<double> edges(std::min<int64_t>(count, 500) + 1);
+    for (double& edge : edges) edge = std::round(random.Uniform(-40, 40)) / 4;
+    if (random.OneIn(3)) edges.front() = -INFINITY;
+    if (random.OneIn(3)) edges.back() = INFINITY;
+    std::ranges::sort(edges);
+    return {.edges = edges};
+  }
+  if (kind == 2) return {Bins::Even(count)};
+  return {Bins::Even(count, random.Pick<Range>({{0, 1},
+                                                {-3.3, 7.1},
+                                                {0, 256},
+                                                {5, 5},
+                                                {1e6, 1e6 + 1},
+                                                {-1.7e308, 1.7e308},
+                                                {0, 0x1p63},
+                                                {0, 1e-40}}))};
+}
+
+class HistogramTest : public BackendTest {
+ protected:
+  static HistogramResult Run(const Tensor& input, const TargetCase& target,
+                             const HistogramOptions& options = {}) {
+    return RunHistogram({input, {target}, options}, environment()).front();
+  }
+
+  static void Check(const HistogramCase& histogram, const Placement& input = {},
+                    const Placement& weights = {}) {
+    Environment threaded = environment();
+    threaded.threads = 3;
+    const auto results = RunHistogram(histogram, threaded, input, weights);
+    const auto portable = RunHistogram(histogram, {.instructions = InstructionSet::kPortable});
+    for (size_t i = 0; i < results.size(); ++i) {
+      ASSERT_EQ(results[i].collapsed_row, portable[i].collapsed_row);
+      if (results[i].collapsed_row) continue;
+      ASSERT_TRUE(SameBits(results[i].edges, portable[i].edges));
+      ExpectBinsAgreeWithEdges(histogram, histogram.targets[i], results[i]);
+    }
+  }
+
+  // The bin of a single sample.
+  static int64_t BinOf(DType dtype, Number sample, int64_t bins, Range range) {
+    const Numbers counts =
+        Run(Tensor::Of(dtype, {sample}), {Bins::Even(bins, range)}).counts.Values();
+    return std::ranges::find(counts, 1) - counts.begin();
+  }
+};
+
+TEST_P(HistogramTest, EveryCombinationOfOptionsAgreesWithItsEdges) {
+  for (int seed = 0; seed < 260 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const DType dtype = kAllDTypes[seed % kAllDTypes.size()];
+    Shape shape = random.Pick<Shape>(
+        {{}, {0}, {0, 5}, {5, 0}, {7}, {300, 9}, {3, 4, 700}, {20011}, {2, 18000}});
+    const Shape samples = shape;
+    const int64_t channels = random.OneIn(3) ? random.Int(1, 5) : 0;
+    if (channels > 0) shape.push_back(channels);
+    HistogramCase histogram{.input = random.OneIn(3)
+                                         ? random.AnyBits(dtype, shape)
+                                         : random.InputFor(Operator::kSum, dtype, shape),
+                            .options = {random.OneIn(3), random.OneIn(4), random.OneIn(3)}};
+    if (random.OneIn(4)) histogram.weights = random.AnyBits(random.AnyType(), samples);
+    for (int64_t channel = std::max<int64_t>(channels, 1) - 1; channel >= 0;
+         channel -= random.Int(1, 2)) {
+      histogram.targets.push_back(
+          RandomTarget(random, histogram.options.per_row || histogram.weights ? 300
+                               : seed % 4 == 0                                ? kMaxBins
+                                                                              : 5000));
+      if (channels > 0) histogram.targets.back().channel = channel;
+    }
+    if (random.OneIn(3)) {
+      Check(histogram, Placement::AtRandom(shape, random), Placement::AtRandom(samples, random));
+    } else {
+      Check(histogram, {.offset = random.Int(0, 9)});
+    }
+  }
+}
+
+TEST_P(HistogramTest, SamplesOnAndBesideEveryEdgeAreInTheRightBin) {
+  for (const DType dtype : {kF32, kF64, kI16, kI64}) {
+    for (const Range range :
+         {Range{0, 1}, {-3.3, 7.1}, {1e6, 1e6 + 90}, {-0x1p62, 0x1p60}, {-1000, 999}}) {
+      for (const int64_t bins : {7, 1000, 16384}) {
+        const TargetCase target{Bins::Even(bins, range)};
+        const Tensor edges = Run(Tensor::Zeros(dtype, {0}), target).edges;
+        Check({Tensor::Generate(dtype, {3 * edges.size()},
+                                [&](int64_t i) {
+                                  const Number gap = IsFloat(dtype) ? Ulp(dtype, edges[i / 3]) : 1;
+                                  return edges[i / 3] + gap * static_cast<Number>(i % 3 - 1);
+                                }),
+               {target}});
+      }
+    }
+  }
+}
+
+TEST_P(HistogramTest, LargeInputsAreCountedOnManyThreads) {
+  Random random(1);
+  const Tensor floats = random.InputFor(Operator::kSum, kF32, {2, 420000});
+  for (const int64_t bins : {100, 70000, 1 << 20}) Check({floats, {{Bins::Even(bins)}}});
+  Check({floats, {{Bins::Even(50)}}, {.per_row = true}});
+  Check({floats.Reshaped({420, 2000}), {{Bins::Even(50)}}, {.per_row = true}});
+  Check({floats, {{Bins::Even(5)}}, {}, floats});
+  Check(
+      {random.AnyBits(kU8, {300001, 3}), {{.bins = Bins::Unit(256), .channel = 2}, {.channel = 0}}},
+      {.offset = 1});
+}
+
+TEST_P(HistogramTest, WeightsAreSummedExactlyAndRoundedOnce) {
+  const Number largest = LargestFinite(kF64);
+  const Numbers bins = {0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 6, 7, 7};
+  const Numbers weights = {1e300,   1,       -1e300,     1,           0x1p-53, 0x1p-1074L,
+                           largest, largest, -largest,   largest,     largest, kInf,
+                           -kInf,   -kInf,   0x1p-1074L, -0x1p-1073L, 1,       0x1p-53};
+  const HistogramResult result =
+      RunHistogram({Tensor::Of(kI32, bins), {{Bins::Unit(9)}}, {}, Tensor::Of(kF64, weights)},
+                   environment())
+          .front();
+  EXPECT_TRUE(SameBits(
+      result.weight_sums,
+      Tensor::Of(kF64, {1, 1 + 0x1p-52, largest, kInf, kNotANumber, -kInf, -0x1p-1074L, 1, 0})));
+}
+
+TEST_P(HistogramTest, BinsFollowTheEdgesAndNotAFormula) {
+  EXPECT_EQ(BinOf(kF64, 0.3, 10, {0, 1}), 2);
+  EXPECT_EQ(Run(Tensor::Of(kF64, {0.3}), {Bins::Even(10, Range{0, 1})}).edges[3],
+            0.30000000000000004);
+  EXPECT_EQ(BinOf(kF32, 0.7, 10, {0, 1}), 7);
+}
+
+TEST_P(HistogramTest, IntegerBinWidthsAreNotTruncated) {
+  EXPECT_EQ(Run(Tensor::Of(kI32, {2}), {Bins::Even(2, Range{0, 5})}).counts.Values(),
+            (Numbers{1, 0}));
+}
+
+TEST_P(HistogramTest, TheBinFormulaDoesNotOverflow) {
+  EXPECT_EQ(BinOf(kI32, 50000, 65536, {0, 65536}), 50000);
+}
+
+TEST_P(HistogramTest, BinsAreNotComputedInANarrowType) {
+  EXPECT_EQ(BinOf(kBF16, 0.90625, 300, {0, 1}), 271);
+}
+
+TEST_P(HistogramTest, TheLastBinIsClosedUnlessHalfOpen) {
+  const Tensor two = Tensor::Of(kF32, {2});
+  EXPECT_EQ(Run(two, {.edges = {0, 1, 2}}).counts.Values(), (Numbers{0, 1}));
+  const HistogramResult half_open = Run(two, {.edges = {0, 1, 2}}, {.half_open = true});
+  EXPECT_EQ(half_open.counts.Values(), (Numbers{0, 0}));
+  EXPECT_EQ(half_open.outliers.Values(), (Numbers{0, 1, 0}));
+}
+
+TEST_P(HistogramTest, CountersAreIntegers) {
+  EXPECT_EQ(Run(Tensor::Zeros(kF32, {(1 << 24) + 2}), {Bins::Even(4096, Range{0, 1})}).counts[0],
+            16777218);
+}
+
+TEST_P(HistogramTest, AChannelThatIsNotThereIsAnError) {
+  const Placed image(Tensor::Zeros(kU8, {4, 4, 1}), environment());
+  const HistogramTarget targets[] = {{.channel = 1}};
+  const absl::Status status = Histogram({}, {image.view(), std::nullopt, targets}, environment());
+  EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument);
+  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("no channel 1"));
+}
+
+TEST_P(HistogramTest, AnAutomaticRangeOfIntegersRoundsOutward) {
+  EXPECT_EQ(Run(Tensor::Of(kI64, {0, 0x1p53L + 1}), {Bins::Even(2)}).counts.Values(),
+            (Numbers{1, 1}));
+}
+
+TEST_P(HistogramTest, AnEmptyRangeIsWidened) {
+  const HistogramResult result = Run(Tensor::Of(kF32, {5, 5}), {Bins::Even(2)});
+  EXPECT_EQ(result.edges.Values(), (Numbers{4.5, 5, 5.5}));
+  EXPECT_EQ(result.counts.Values(), (Numbers{0, 2}));
+}
+
+TEST_P(HistogramTest, EdgesFallBackToF64BeforeTheyCollapse) {
+  const Tensor one = Tensor::Of(kF32, {1});
+  EXPECT_EQ(Run(one, {Bins::Even(2, Range{1, 1 + 0x1p-30})}).edges.Values(),
+            (Numbers{1, 1 + 0x1p-31, 1 + 0x1p-30}));
+  EXPECT_EQ(Run(one, {Bins::Even(2, Range{-0x1p1023, 0x1p1023})}).edges.Values(),
+            (Numbers{-0x1p1023, 0, 0x1p1023}));
+  EXPECT_EQ(Run(one, {Bins::Even(2, Range{1, 1 + 0x1p-52})}).collapsed_row, 0);
+  EXPECT_EQ(Run(Tensor::Of(kF64, {0, 1, 1e300, 1e300}).Reshaped({2, 2}), {Bins::Even(2)},
+                {.per_row = true})
+                .collapsed_row,
+            1);
+}
+
+UPSWEEP_ON_EVERY_BACKEND(HistogramTest);
+
+}  // namespace
+}  // namespace upsweep::kernels::test

@@ -1,0 +1,203 @@
+// Seeded random scans: every option against the reference, and the same bits however a line is run.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "tests/kernels/scan_reference.h"
+#include "upsweep/kernels/order.h"
+
+namespace upsweep::kernels::test {
+namespace {
+
+class ScanProperty : public BackendTest {};
+
+// About `elements` of them, at most.
+ScanCase RandomShapedScan(Random& random, int64_t elements) {
+  const int64_t length = random.OneIn(30) ? 0 : RandomLength(random, elements);
+  Shape shape = {length};
+  int axis = 0;
+  int64_t room = elements / std::max<int64_t>(length, 50);
+  for (int64_t more = random.Pick({0, 1, 1, 1, 2, 3, 7}); more > 0; --more) {
+    const int64_t extent = random.OneIn(60) ? 0 : random.Int(1, std::max<int64_t>(room, 1));
+    room /= std::max<int64_t>(extent, 1);
+    const bool before = !random.OneIn(3);
+    shape.insert(before ? shape.begin() : shape.end(), extent);
+    axis += before ? 1 : 0;
+  }
+  if (random.OneIn(2)) axis -= static_cast<int>(shape.size());
+  if (random.OneIn(50)) return RandomScan(random, {}, -1, false);
+  return RandomScan(random, shape, axis, random.OneIn(3));
+}
+
+TEST_P(ScanProperty, EveryCombinationOfOptionsAgreesWithTheReference) {
+  for (int seed = 0; seed < 600; ++seed) {
+    Random random(seed);
+    const ScanCase scan = RandomShapedScan(random, seed % 4 == 0 ? 30000 : 3000);
+    ASSERT_TRUE(Agrees(RunScan(scan, environment()), ReferenceFor(scan))) << seed << ": " << scan;
+  }
+}
+
+TEST_P(ScanProperty, BitsDoNotDependOnBackendOrPlacement) {
+  const int seeds = GetParam() == Backend::kCpu ? 300 : 3000;
+  for (int seed = 0; seed < seeds; ++seed) {
+    Random random(1000 + seed);
+    const ScanCase scan = RandomShapedScan(random, 70000);
+    const ScanShapes shapes = scan.shapes();
+    const ScanResult expected = RunScan(scan, Environment::Cpu());
+    const auto place = [&](const Shape& shape) {
+      return random.OneIn(2) ? Placement::AtRandom(shape, random) : Placement{{}, random.Int(0, 3)};
+    };
+    const ScanPlacements placements{
+        .input = place(scan.input.shape),
+        .coefficients = place(scan.coefficients ? scan.coefficients->shape : Shape{}),
+        .output = place(shapes.output),
+        .indices = place(shapes.output),
+        .in_place = scan.output && scan.result_type() == scan.input.dtype &&
+                    shapes.output == scan.input.shape && random.OneIn(2)};
+    ASSERT_TRUE(SameBits(RunScan(scan, environment()), expected)) << seed << ": " << scan;
+    ASSERT_TRUE(SameBits(RunScan(scan, environment(), placements), expected))
+        << seed << ": " << scan;
+  }
+}
+
+TEST_P(ScanProperty, ALineHasTheSameBitsAloneAsARowAsAColumnAndAsASegment) {
+  for (int seed = 0; seed < 150; ++seed) {
+    Random random(5000 + seed);
+    const int64_t length = RandomLength(random, 20000);
+    ScanCase alone = RandomScan(random, {length}, 0, false);
+    alone.options.include_initial = false;
+    alone.output = true;
+    if (alone.coefficients) alone.options.coefficient = 0.99;
+    alone.coefficients.reset();
+    const Tensor expected = RunScan(alone, Environment::Cpu()).output;
+    const int64_t lines = random.Int(2, 5);
+    const int64_t own = random.Int(0, lines - 1);
+
+    // The line's element i goes to first + i * step, among other values.
+    const auto among_others = [&](const Shape& shape, int axis, int64_t first, int64_t step,
+                                  const std::vector<int64_t>& offsets) {
+      ScanCase scan = alone;
+      scan.input = random.InputFor(scan.op, scan.input.dtype, shape);
+      for (int64_t i = 0; i < length; ++i) scan.input.Set(first + i * step, alone.input[i]);
+      scan.options.axis = axis;
+      scan.offsets = offsets;
+      const Tensor all = RunScan(scan, environment()).output;
+      return Tensor::Generate(all.dtype, {length},
+                              [&](int64_t i) { return all[first + i * step]; });
+    };
+    SCOPED_TRACE(alone);
+    const int64_t start = random.Int(0, 9000);
+    ASSERT_TRUE(SameBits(among_others({lines, length}, 1, own * length, 1, {}), expected));
+    ASSERT_TRUE(SameBits(among_others({length, lines}, 0, own, lines, {}), expected));
+    ASSERT_TRUE(SameBits(among_others({start + length + 9}, 0, start, 1,
+                                      {0, start / 2, start, start + length, start + length + 9}),
+                         expected));
+  }
+}
+
+// Rows [begin, end) of a tensor of rank 2.
+Tensor Rows(const Tensor& tensor, int64_t begin, int64_t end) {
+  if (tensor.shape.size() != 2) return tensor;
+  const int64_t width = tensor.shape[1];
+  return tensor.Slice(begin * width, end * width).Reshaped({end - begin, width});
+}
+
+TEST_P(ScanProperty, PiecesWithACarryHaveTheBitsOfOneCall) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Random random(7000 + seed);
+    const int64_t length = RandomLength(random, 40000);
+    const int64_t width = random.Pick({1, 1, 3});
+    ScanCase whole = RandomScan(random, {length, width}, 0, false);
+    whole.options.include_initial = false;
+    whole.output = true;
+    if (whole.coefficients && whole.coefficients->shape != whole.input.shape) continue;
+    const ScanResult expected = RunScan(whole, Environment::Cpu());
+    SCOPED_TRACE(whole);
+
+    const Shape carry_shape = {
+        width * static_cast<int64_t>(CarryBytes(whole.op, whole.input.dtype, whole.result_type()))};
+    const std::array carries = {Placed(DType::kU8, carry_shape, environment()),
+                                Placed(DType::kU8, carry_shape, environment())};
+    std::optional<std::pair<int64_t, int64_t>> overflow;
+    for (int64_t position = 0, number = 0; position < length; ++number) {
+      const int64_t size = random.OneIn(8) ? 0 : RandomLength(random, length - position);
+      const int64_t begin = whole.options.reverse ? length - position - size : position;
+      ScanCase piece = whole;
+      piece.input = Rows(whole.input, begin, begin + size);
+      if (piece.coefficients) piece.coefficients = Rows(*whole.coefficients, begin, begin + size);
+      if (number > 0) piece.init.reset();
+      piece.totals = whole.totals && position + size == length;
+      const ScanResult result =
+          RunScan(piece, environment(), {},
+                  {position, begin, number > 0 ? carries[(number - 1) % 2].data<void>() : nullptr,
+                   carries[number % 2].data<void>()});
+      ASSERT_TRUE(SameBits(result.output, Rows(expected.output, begin, begin + size))) << position;
+      ASSERT_TRUE(SameBits(result.indices, Rows(expected.indices, begin, begin + size)));
+      if (piece.totals) {
+        ASSERT_TRUE(SameBits(result.totals, expected.totals));
+      }
+      if (result.overflow) {
+        const std::pair found(result.overflow->first, result.overflow->second + position);
+        overflow = std::min(overflow.value_or(found), found);
+      }
+      position += size;
+    }
+    ASSERT_EQ(overflow, expected.overflow);
+  }
+}
+
+// The order of docs/numerics.md, written out. It pins the bits that later releases must keep.
+TEST_P(ScanProperty, AFloatSumFoldsInTheDocumentedOrder) {
+  const Tensor input = Random(1).InputFor(Operator::kSum, DType::kF64, {300000});
+  double tiles = -0.0, groups = -0.0, leaves = -0.0, leaf = -0.0;
+  const Tensor expected = Tensor::Generate(DType::kF64, input.shape, [&](int64_t i) {
+    if (i % 32 == 0) leaves += std::exchange(leaf, -0.0);
+    if (i % 1024 == 0) groups += std::exchange(leaves, -0.0);
+    if (i % 8192 == 0) tiles += std::exchange(groups, -0.0);
+    leaf += static_cast<double>(input[i]);
+    return tiles + (groups + (leaves + leaf));
+  });
+  EXPECT_TRUE(SameBits(RunScan({Operator::kSum, input}, environment()).output, expected));
+}
+
+UPSWEEP_ON_EVERY_BACKEND(ScanProperty);
+
+TEST(ScanOnCpu, BitsDoNotDependOnThreadsOrInstructions) {
+  for (int seed = 0; seed < 24; ++seed) {
+    Random random(9000 + seed);
+    const int64_t lines = random.Pick({1, 1, 3, 700});
+    const int64_t length = 800000 / lines + random.Int(0, 50);
+    const bool columns = random.OneIn(2);
+    const ScanCase scan = RandomScan(random, columns ? Shape{length, lines} : Shape{lines, length},
+                                     columns ? 0 : 1, random.OneIn(3));
+    const ScanResult expected = RunScan(scan, {.instructions = InstructionSet::kPortable});
+    ASSERT_TRUE(
+        SameBits(RunScan(scan, {.threads = 2, .instructions = InstructionSet::kAvx2}), expected))
+        << scan;
+    ASSERT_TRUE(SameBits(RunScan(scan, {.threads = 16}), expected)) << scan;
+  }
+}
+
+// Sizes at which look-back goes through several windows, and each kernel has many waves of blocks.
+TEST(ScanOnGpu, LargeScansHaveTheCpusBits) {
+  UPSWEEP_SKIP_WITHOUT_GPU();
+  constexpr int64_t kSize = int64_t{1} << 22;
+  for (int seed = 0; seed < 28; ++seed) {
+    Random random(11000 + seed);
+    const int64_t lines = std::array{1, 4, 130, 70000}[seed % 4];
+    const bool columns = seed % 8 >= 4;
+    const int64_t length = lines == 70000 ? 300 : 2 * kSize / lines + random.Int(0, 1);
+    if (lines == 70000 && seed > 8) continue;
+    const ScanCase scan = RandomScan(random, columns ? Shape{length, lines} : Shape{lines, length},
+                                     columns ? 0 : 1, random.OneIn(4));
+    ASSERT_TRUE(SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)),
+                         RunScan(scan, Environment::Cpu(16))))
+        << scan;
+  }
+}
+
+}  // namespace
+}  // namespace upsweep::kernels::test

@@ -1,0 +1,292 @@
+// The wire contract, through a real gRPC server on loopback and the stock generated stub.
+
+#include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
+#include <grpcpp/grpcpp.h>
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "server/devices/cpu_device.h"
+#include "server/rpc/rpc_server.h"
+#include "upsweep/v1/upsweep.grpc.pb.h"
+
+namespace upsweep::server {
+namespace {
+
+using grpc::StatusCode;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+template <class Message>
+Message Parse(const std::string& text) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return message;
+}
+
+struct Refusal {
+  std::string request;
+  std::string message;
+  StatusCode code = StatusCode::INVALID_ARGUMENT;
+};
+
+class RpcTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::vector<std::unique_ptr<Device>> devices;
+    devices.push_back(OpenCpu(2));
+    const Limits limits{.max_request_bytes = 1 << 20, .max_result_bytes = 4 << 20};
+    engine_ = std::make_unique<Engine>(std::move(devices), limits.max_pending_bytes);
+    auto server = RpcServer::Start({"127.0.0.1:0"}, limits, *engine_, metrics_);
+    ASSERT_EQ(server.status(), absl::OkStatus());
+    server_ = *std::move(server);
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    stub_ = v1::Upsweep::NewStub(
+        grpc::CreateCustomChannel(absl::StrCat("127.0.0.1:", server_->ports()[0]),
+                                  grpc::InsecureChannelCredentials(), arguments));
+  }
+
+  grpc::Status Call(const v1::ScanRequest& request) {
+    grpc::ClientContext context;
+    return stub_->Scan(&context, request, &scan_);
+  }
+  grpc::Status Call(const v1::HistogramRequest& request) {
+    grpc::ClientContext context;
+    return stub_->Histogram(&context, request, &histogram_);
+  }
+
+  template <class Request>
+  void Succeed(const std::string& text) {
+    const grpc::Status status = Call(Parse<Request>(text));
+    ASSERT_TRUE(status.ok()) << status.error_message();
+  }
+
+  template <class Request>
+  void ExpectRefusals(const std::string& common, const std::vector<Refusal>& refusals) {
+    for (const Refusal& refusal : refusals) {
+      const grpc::Status status = Call(Parse<Request>(common + " " + refusal.request));
+      EXPECT_EQ(status.error_code(), refusal.code) << refusal.request;
+      EXPECT_THAT(status.error_message(), HasSubstr(refusal.message)) << refusal.request;
+    }
+  }
+
+  Metrics metrics_;
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<RpcServer> server_;
+  std::unique_ptr<v1::Upsweep::Stub> stub_;
+  v1::ScanResponse scan_;
+  v1::HistogramResponse histogram_;
+};
+
+TEST_F(RpcTest, AListIsAnsweredWithAListOfTheResultsType) {
+  Succeed<v1::ScanRequest>("op: OPERATOR_SUM input { values: [1, 2, 3] }");
+  EXPECT_THAT(scan_.output().values(), ElementsAre(1, 3, 6));
+  EXPECT_EQ(scan_.execution().device(), "cpu");
+  Succeed<v1::ScanRequest>(
+      "op: OPERATOR_MIN indices: true input { dtype: DTYPE_I8 values: [1, -2, 3] }");
+  EXPECT_THAT(scan_.output().integers(), ElementsAre(1, -2, -2));
+  EXPECT_THAT(scan_.indices().integers(), ElementsAre(0, 1, 1));
+  Succeed<v1::ScanRequest>(
+      "op: OPERATOR_SUM input { unsigned_integers: [18446744073709551614, 1] }");
+  EXPECT_THAT(scan_.output().unsigned_integers(), ElementsAre(~uint64_t{1}, ~uint64_t{0}));
+  Succeed<v1::ScanRequest>("op: OPERATOR_SUM input {}");
+  EXPECT_THAT(scan_.output().shape(), ElementsAre(0));
+}
+
+TEST_F(RpcTest, BytesAreAnsweredWithBytes) {
+  Succeed<v1::ScanRequest>(R"(op: OPERATOR_SUM dtype: DTYPE_U16 axis: 0
+      input { dtype: DTYPE_U8 shape: [2, 2] data: "\xff\x01\x02\x03" })");
+  EXPECT_EQ(scan_.output().data(), std::string("\xff\0\1\0\1\1\4\0", 8));
+  EXPECT_THAT(scan_.output().shape(), ElementsAre(2, 2));
+  Succeed<v1::ScanRequest>(R"(op: OPERATOR_MAX input { dtype: DTYPE_U8 data: "\x07" })");
+  EXPECT_EQ(scan_.output().data(), "\x07");
+  EXPECT_THAT(scan_.output().shape(), ElementsAre());
+}
+
+TEST_F(RpcTest, EveryScanOptionReachesTheKernel) {
+  Succeed<v1::ScanRequest>(R"(op: OPERATOR_SUM input { values: [1, nan, 3, 4] } skip_nan: true
+      reverse: true exclusive: true offsets { integers: [0, 3, 3, 4] } init { integers: [10, 20, 30] }
+      totals: TOTALS_ALSO)");
+  EXPECT_THAT(scan_.output().values(), ElementsAre(13, 13, 10, 30));
+  EXPECT_THAT(scan_.totals().values(), ElementsAre(14, 20, 34));
+  Succeed<v1::ScanRequest>(
+      "op: OPERATOR_SUM input { integers: [100, 100] } dtype: DTYPE_I8 wrap: true include_initial: "
+      "true");
+  EXPECT_THAT(scan_.output().integers(), ElementsAre(0, 100, -56));
+  Succeed<v1::ScanRequest>(
+      "op: OPERATOR_RECURRENCE input { integers: [1, 1] } coefficient: 0.5 totals: TOTALS_ONLY");
+  EXPECT_FALSE(scan_.has_output());
+  EXPECT_THAT(scan_.totals().values(), ElementsAre(1.5));
+  Succeed<v1::ScanRequest>(
+      "op: OPERATOR_RECURRENCE input { values: [1, 1] } coefficients { values: [2, 3] } init { "
+      "values: 5 }");
+  EXPECT_THAT(scan_.output().values(), ElementsAre(11, 34));
+  // `init` is not narrowed to the input's or the output's type.
+  Succeed<v1::ScanRequest>(
+      "op: OPERATOR_SUM input { dtype: DTYPE_I8 integers: -100 } dtype: DTYPE_I8 init { values: "
+      "200 }");
+  EXPECT_THAT(scan_.output().integers(), ElementsAre(100));
+}
+
+TEST_F(RpcTest, EveryHistogramOptionReachesTheKernel) {
+  Succeed<v1::HistogramRequest>("input { values: [0, 10] }");
+  EXPECT_THAT(histogram_.histograms(0).counts().integers(),
+              ElementsAre(1, 0, 0, 0, 0, 0, 0, 0, 0, 1));
+  Succeed<v1::HistogramRequest>(R"(input { shape: [2, 2, 2] values: [-1, 0, 2, nan, 0, 5, 1, -6] }
+      absolute: true half_open: true per_row: true bins { edges { integers: [1, 2] } }
+      weights { shape: [2, 2] values: [0.5, 1, 2, 4] }
+      channels { index: 1 bins { unit: 6 } } channels { index: 0 })");
+  const v1::Histogram& unit = histogram_.histograms(0);
+  EXPECT_THAT(unit.counts().integers(), ElementsAre(1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1));
+  EXPECT_THAT(unit.nan().integers(), ElementsAre(1, 0));
+  EXPECT_THAT(unit.above().integers(), ElementsAre(0, 1));
+  const v1::Histogram& given = histogram_.histograms(1);
+  EXPECT_THAT(given.edges().values(), ElementsAre(1, 2));
+  EXPECT_THAT(given.weight_sums().values(), ElementsAre(0.5, 4));
+  EXPECT_THAT(given.below().integers(), ElementsAre(0, 1));
+  EXPECT_THAT(given.above().integers(), ElementsAre(1, 0));
+}
+
+TEST_F(RpcTest, ABadTensorIsRefusedWithItsFieldAndValue) {
+  const std::vector<Refusal> refusals = {
+      {"", "input: it is required"},
+      {R"(input { data: "ab" })", "input.dtype: it is required"},
+      {R"(input { dtype: 99 data: "ab" })", "input.dtype: 99"},
+      {R"(input { dtype: DTYPE_F32 shape: 1 data: "ab" })",
+       "it has 2 bytes, but shape (1) of f32 needs 4"},
+      {R"(input { dtype: DTYPE_U8 data: "a" values: 1 })", "input: give only one of"},
+      {"input { values: 1 integers: 1 }", "input: give only one of"},
+      {"input { shape: [2, 2] values: 1 }", "the list has 1 numbers, but shape (2, 2) needs 4"},
+      {"input { shape: [-1, -1] values: 1 }", "(-1, -1) has a negative extent"},
+      {"input { shape: [1, 1, 1, 1, 1, 1, 1, 1, 1] values: 1 }", "input.shape: rank 9"},
+      {"input { shape: [4294967296, 4294967296] }", "is too large"},
+      {"input { shape: [0, 4294967296, 4294967296] }", "is too large"},
+      {"input { dtype: DTYPE_I32 values: [1, 1.5] }",
+       "input: entry 1 is 1.5, which is not exact in i32"},
+      {"input { dtype: DTYPE_U8 integers: -1 }", "entry 0 is -1"},
+      {"input { dtype: DTYPE_I64 values: nan }", "entry 0 is nan"},
+      {"input { dtype: DTYPE_BOOL integers: 2 }", "not exact in bool"},
+      {"input { values: 1 } device: 7", "device: 7"},
+      {"input { values: 1 } device: DEVICE_GPU", "no GPU", StatusCode::FAILED_PRECONDITION},
+      {"input { resident {} }", "input: this server takes only inline", StatusCode::UNIMPLEMENTED}};
+  ExpectRefusals<v1::ScanRequest>("op: OPERATOR_SUM", refusals);
+  ExpectRefusals<v1::HistogramRequest>("", refusals);
+}
+
+TEST_F(RpcTest, ABadScanIsRefusedWithItsFieldAndValue) {
+  ExpectRefusals<v1::ScanRequest>(
+      "input { integers: [100, 100, -100] }",
+      {{"", "op: it is required"},
+       {"op: 42", "op: 42"},
+       {"op: OPERATOR_LOGSUMEXP dtype: DTYPE_I64", "dtype: the logsumexp of i64 cannot be i64"},
+       {"op: OPERATOR_RECURRENCE", "coefficient: recurrence needs"},
+       {"op: OPERATOR_RECURRENCE coefficients { values: [1, 2] }", "(2) does not broadcast"},
+       {"op: OPERATOR_RECURRENCE coefficients { integers: 1 }", "coefficients: dtype i64"},
+       {"op: OPERATOR_MAX indices: true totals: TOTALS_ONLY", "indices: they go with an output"}});
+  ExpectRefusals<v1::ScanRequest>(
+      "op: OPERATOR_SUM input { integers: [100, 100, -100] }",
+      {{"axis: 1", "axis: 1 is out of range"},
+       {"axis: -2147483648", "axis: -2147483648"},
+       {"dtype: -1", "dtype: -1"},
+       {"dtype: DTYPE_BOOL", "cannot be bool"},
+       {"totals: 3", "totals: 3"},
+       {"indices: true", "indices: sum has none"},
+       {"coefficient: 1", "coefficient: sum takes none"},
+       {"exclusive: true include_initial: true", "include_initial"},
+       {"init { values: 0.5 }", "init: entry 0 is 0.5"},
+       {"init { values: 1e19 }", "not exact in i64"},
+       {"init { integers: [1, 2] }", "init: shape (2)"},
+       {"init {}", "init: shape (0)"},
+       {"offsets {}", "offsets: there are none"},
+       {"offsets { integers: [1, 3] }", "offsets: the first is 1"},
+       {"offsets { integers: [0, 9, 3] }", "offsets: entry 2 is 3, less than the 9"},
+       {"offsets { integers: [0, 2] }", "offsets: the last is 2, but the axis has length 3"},
+       {"offsets { integers: 0 }", "offsets: the last is 0"},
+       {"offsets { values: [0, 1.5, 3] }", "offsets: entry 1 is 1.5"},
+       {"offsets { shape: [1, 2] integers: [0, 3] }", "offsets: shape (1, 2)"},
+       {"output_to { shared {} }", "output_to", StatusCode::UNIMPLEMENTED},
+       {"dtype: DTYPE_I8", "i8 at position 1 of line 0", StatusCode::OUT_OF_RANGE},
+       {"dtype: DTYPE_U8 reverse: true", "u8 at position 2 of line 0", StatusCode::OUT_OF_RANGE},
+       {"dtype: DTYPE_U8 offsets { integers: [0, 2, 3] }", "position 0 of line 1",
+        StatusCode::OUT_OF_RANGE},
+       {"dtype: DTYPE_I8 exclusive: true init { integers: 300 }", "init of line 0",
+        StatusCode::OUT_OF_RANGE}});
+}
+
+TEST_F(RpcTest, ABadHistogramIsRefusedWithItsFieldAndValue) {
+  ExpectRefusals<v1::HistogramRequest>(
+      "input { shape: [2, 1] values: [1, 2] }",
+      {{"bins { even { count: 0 } }", "bins: there are 0"},
+       {"bins { unit: -1 }", "bins: there are -1"},
+       {"bins { unit: 9223372036854775807 }", "from 1 to 67108864"},
+       {"bins { unit: 2000000 } weights { shape: [2, 1] values: [1, 1] }", "1048576 with weights"},
+       {"bins { even { count: 2 range { low: 2 high: 1 } } }", "range: [2, 1]"},
+       {"bins { even { count: 2 range { high: inf } } }", "range: [0, inf]"},
+       {"bins { even { count: 2 range { low: nan } } }", "range: [nan, 0]"},
+       {"bins { even { count: 9 range { high: 1e-323 } } }", "too narrow for 9 even bins"},
+       {"bins { edges { values: 1 } }", "edges: there are 1"},
+       {"bins { edges { values: [0, nan] } }", "edges: entry 1 is NaN"},
+       {"bins { edges { values: [1, 0] } }", "edges: entry 1 is 0"},
+       {"bins { edges { integers: [0, 9007199254740993] } }", "not exact in f64"},
+       {"weights { values: [1, 2] }", "weights: shape (2) should be the samples' (2, 1)"},
+       {"channels { index: 1 }", "no channel 1"},
+       {"channels { index: -1 }", "no channel -1"},
+       {"channels {} channels {}", "channel 0 is listed twice"}});
+}
+
+TEST_F(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
+  constexpr StatusCode kExhausted = StatusCode::RESOURCE_EXHAUSTED;
+  ExpectRefusals<v1::ScanRequest>(
+      "op: OPERATOR_SUM input { shape: [1099511627776, 0] }",
+      {{"totals: TOTALS_ONLY", "max_result_bytes is 4194304", kExhausted},
+       {"include_initial: true", "max_result_bytes", kExhausted}});
+  ExpectRefusals<v1::HistogramRequest>(
+      "", {{"input { values: 1 } bins { unit: 67108864 }", "max_result_bytes", kExhausted},
+           {"input { shape: [1099511627776, 0] } per_row: true", "max_result_bytes", kExhausted},
+           {"input { shape: [281474976710656, 0] } per_row: true", "too many"}});
+  Succeed<v1::ScanRequest>("op: OPERATOR_SUM input { shape: [1099511627776, 0] }");
+
+  auto request =
+      Parse<v1::ScanRequest>("op: OPERATOR_MAX input { dtype: DTYPE_U8 shape: [100000, 1] }");
+  request.mutable_input()->set_data(std::string(100000, 'x'));
+  for (int i = 0; i <= 100000; ++i) request.mutable_offsets()->add_integers(i / 100000);
+  EXPECT_EQ(Call(request).error_code(), kExhausted);
+  request.clear_offsets();
+  request.mutable_input()->set_data(std::string(2 << 20, 'x'));
+  EXPECT_EQ(Call(request).error_code(), kExhausted);
+}
+
+TEST_F(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
+  auto request = Parse<v1::ScanRequest>("op: OPERATOR_SUM input { values: 1 }");
+  v1::ScanRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(999, 1);
+  EXPECT_EQ(Call(request).error_code(), StatusCode::UNIMPLEMENTED);
+}
+
+TEST_F(RpcTest, EveryPairThatInfoListsRuns) {
+  grpc::ClientContext context;
+  v1::InfoResponse info;
+  ASSERT_TRUE(stub_->Info(&context, {}, &info).ok());
+  EXPECT_EQ(info.limits().max_request_bytes(), 1 << 20);
+  EXPECT_EQ(info.devices(0).name(), "cpu");
+  ASSERT_EQ(info.operators_size(), 6);
+  for (const v1::OperatorInfo& op : info.operators()) {
+    ASSERT_EQ(op.types_size(), 13);
+    for (const v1::TypeRule& rule : op.types()) {
+      auto request = Parse<v1::ScanRequest>("input { integers: [1, 0] }");
+      request.set_op(op.op());
+      request.mutable_input()->set_dtype(rule.input());
+      if (op.op() == v1::OPERATOR_RECURRENCE) request.set_coefficient(2);
+      ASSERT_TRUE(Call(request).ok());
+      EXPECT_EQ(scan_.output().dtype(), rule.default_output());
+      EXPECT_THAT(rule.outputs(), testing::Contains(rule.default_output()));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace upsweep::server
