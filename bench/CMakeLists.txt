@@ -1,0 +1,22 @@
+find_package(benchmark CONFIG REQUIRED)
+
+add_executable(upsweep-devices-bench devices_bench.cc)
+target_link_libraries(upsweep-devices-bench PRIVATE upsweep_engine benchmark::benchmark)
+
+# compare.py loads it from beside the programs.
+add_library(upsweep-bridge MODULE bridge.cc)
+set_target_properties(upsweep-bridge PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_link_libraries(upsweep-bridge PRIVATE upsweep::kernels)
+# The libraries that it is timed beside bring CUDA runtimes of their own.
+target_link_options(upsweep-bridge PRIVATE LINKER:--exclude-libs,ALL)
+
+if(UPSWEEP_CUDA)
+  add_library(upsweep_cub_baselines STATIC cub_baselines.cu)
+  target_include_directories(upsweep_cub_baselines PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(upsweep_cub_baselines PUBLIC upsweep::kernels)
+  target_link_libraries(upsweep-bridge PRIVATE upsweep_cub_baselines)
+
+  add_executable(upsweep-line-bench line_bench.cc)
+  target_link_libraries(upsweep-line-bench PRIVATE upsweep_cub_baselines benchmark::benchmark)
+endif()

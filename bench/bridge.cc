@@ -1,0 +1,89 @@
+// A C interface to the kernels and to CUB, so that compare.py can time them beside Python
+// libraries. GPU work goes to the default stream. Each function returns null, or an error that
+// stays valid until the next call.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "upsweep/kernels/histogram.h"
+#include "upsweep/kernels/scan.h"
+
+#if UPSWEEP_HAS_CUDA
+#include "bench/cub_baselines.h"
+#endif
+
+namespace {
+
+namespace kernels = upsweep::kernels;
+using kernels::DType;
+
+const char* Result(const absl::Status& status) {
+  static std::string message;
+  if (status.ok()) return nullptr;
+  message = status.ToString();
+  return message.c_str();
+}
+
+// No threads mean the GPU.
+kernels::Environment EnvironmentOf(int64_t threads) {
+  return threads > 0 ? kernels::Environment::Cpu(static_cast<int>(threads))
+                     : kernels::Environment::Cuda(nullptr);
+}
+
+}  // namespace
+
+extern "C" {
+
+// The output and the coefficients have the input's type and shape.
+const char* UpsweepScan(int64_t threads, int64_t op, int64_t dtype, int64_t rank,
+                        const int64_t* extents, int64_t axis, const void* input,
+                        const void* coefficients, const int64_t* offsets, int64_t offset_count,
+                        void* output, void* indices) {
+  const kernels::Shape shape(extents, extents + rank);
+  const auto type = static_cast<DType>(dtype);
+  kernels::ScanOperands operands{.input = {input, type, shape},
+                                 .offsets = {offsets, static_cast<size_t>(offset_count)},
+                                 .output = kernels::MutableView{output, type, shape}};
+  if (coefficients != nullptr) operands.coefficients = {coefficients, type, shape};
+  if (indices != nullptr) operands.indices = {indices, DType::kI64, shape};
+  return Result(Scan(static_cast<kernels::Operator>(op), {.axis = static_cast<int>(axis)}, operands,
+                     EnvironmentOf(threads)));
+}
+
+// Even bins over [0, top]. For each channel, `counts` has `bins` words and `rest` has bins + 5.
+const char* UpsweepHistogram(int64_t threads, int64_t dtype, const void* input, int64_t pixels,
+                             int64_t channels, int64_t bins, int64_t top, int64_t* counts,
+                             int64_t* rest) {
+  std::vector<kernels::HistogramTarget> targets;
+  for (int64_t channel = 0; channel < channels; ++channel, rest += bins + 5) {
+    targets.push_back(
+        {.channel = channel,
+         .bins = kernels::Bins::Even(bins, kernels::Range{0, static_cast<double>(top)}),
+         .edges = reinterpret_cast<double*>(rest),
+         .counts = counts + channel * bins,
+         .outliers = rest + bins + 1,
+         .collapse = reinterpret_cast<uint64_t*>(rest + bins + 4)});
+  }
+  return Result(kernels::Histogram(
+      {}, {{input, static_cast<DType>(dtype), {pixels, channels}}, std::nullopt, targets},
+      EnvironmentOf(threads)));
+}
+
+#if UPSWEEP_HAS_CUDA
+const char* KeepPoolMemory() { return Result(upsweep::bench::KeepPoolMemory()); }
+
+const char* CubSum(int64_t dtype, const void* input, int64_t count, void* output) {
+  const auto type = static_cast<DType>(dtype);
+  return Result(upsweep::bench::CubSum(input, type, output, type, count, EnvironmentOf(0)));
+}
+
+const char* CubHistogram(int64_t dtype, const void* input, int64_t pixels, int64_t channels,
+                         int64_t bins, uint32_t* counts) {
+  return Result(upsweep::bench::CubHistogram(input, static_cast<DType>(dtype), pixels,
+                                             static_cast<int>(channels), static_cast<int>(bins),
+                                             counts, EnvironmentOf(0)));
+}
+#endif
+
+}  // extern "C"

@@ -1,0 +1,57 @@
+"""Calls bridge.cc with PyTorch tensors. Those on the CPU run there, on `threads` threads."""
+
+import ctypes
+from pathlib import Path
+from typing import Any
+
+Tensor = Any
+
+# The numbers of kernels::Operator and kernels::DType.
+OPERATORS = {"sum": 0, "prod": 1, "max": 3, "logsumexp": 4, "recurrence": 5}
+DTYPES = {"torch.uint8": 5, "torch.bfloat16": 10, "torch.float32": 11}
+
+_library: ctypes.CDLL
+
+
+def load(path: Path) -> None:
+    global _library
+    _library = ctypes.CDLL(str(path.resolve()))
+
+
+def call(name: str, *arguments: Any) -> None:
+    """Passes integers as 64 bits, tensors as their address, and None as a null pointer."""
+    words = [a.data_ptr() if hasattr(a, "data_ptr") else a for a in arguments]
+    function = _library[name]
+    function.restype = ctypes.c_char_p
+    error = function(*(ctypes.c_int64(w) if isinstance(w, int) else w for w in words))
+    if error is not None:
+        raise RuntimeError(f"{name}: {error.decode()}")
+
+
+def dtype_of(x: Tensor) -> int:
+    return DTYPES[str(x.dtype)]
+
+
+def scan(
+    op: str,
+    x: Tensor,
+    axis: int,
+    out: Tensor,
+    *,
+    indices: Tensor = None,
+    coefficients: Tensor = None,
+    offsets: Tensor = None,
+    threads: int = 1,
+) -> None:
+    shape = (ctypes.c_int64 * x.ndim)(*x.shape)
+    offset_count = 0 if offsets is None else len(offsets)
+    layout = (dtype_of(x), x.ndim, shape, axis)
+    operands = (x, coefficients, offsets, offset_count, out, indices)
+    call("UpsweepScan", 0 if x.is_cuda else threads, OPERATORS[op], *layout, *operands)
+
+
+def histogram(pixels: Tensor, top: int, counts: Tensor, rest: Tensor, threads: int = 1) -> None:
+    """`pixels` is (n, channels), `counts` (channels, bins), and `rest` (channels, bins + 5)."""
+    where = 0 if pixels.is_cuda else threads
+    bins = counts.shape[1]
+    call("UpsweepHistogram", where, dtype_of(pixels), pixels, *pixels.shape, bins, top, counts, rest)
