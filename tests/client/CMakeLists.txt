@@ -1,0 +1,18 @@
+add_executable(upsweep-client-test client_test.cc csv_test.cc)
+target_link_libraries(upsweep-client-test PRIVATE upsweep_cli_files upsweep::proto GTest::gmock
+                                                  GTest::gtest_main absl::synchronization)
+add_test(NAME client COMMAND upsweep-client-test)
+
+# The manual's example is compiled from the manual itself. The end-to-end tests run it.
+set(manual ${PROJECT_SOURCE_DIR}/docs/cpp-client.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+file(READ ${manual} manual_text)
+string(REGEX MATCH "```cpp\n([^`]*)```" example "${manual_text}")
+set(example "${CMAKE_MATCH_1}")
+file(CONFIGURE OUTPUT example.cc CONTENT "@example@" @ONLY)
+add_executable(upsweep-client-example ${CMAKE_CURRENT_BINARY_DIR}/example.cc)
+target_link_libraries(upsweep-client-example PRIVATE upsweep::client)
+
+find_program(UPSWEEP_PYTEST NAMES pytest pytest-3 REQUIRED)
+add_test(NAME e2e COMMAND ${UPSWEEP_PYTEST} ${PROJECT_SOURCE_DIR}/tests/e2e)
+set_tests_properties(e2e PROPERTIES ENVIRONMENT UPSWEEP_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -1,0 +1,159 @@
+"""The command's usage, its exit codes, and how it finds or starts a server."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pytest
+from programs import NO_GPU, TIMEOUT_SECONDS, Cli, Server, environment, program, run, start_server
+
+
+@pytest.fixture
+def temp() -> Iterator[Path]:
+    """A directory whose path is short enough for a socket."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        yield Path(name)
+
+
+def servers_in(directory: Path) -> list[str]:
+    """The processes that were told to listen in `directory`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if f"unix:{directory}/".encode() in path.read_bytes():
+                found.append(path.parent.name)
+    return found
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_version_and_info_agree(cpu: Cli) -> None:
+    version = run(program("upsweep"), "--version").out.split()[1]
+    info = cpu.text("info")
+    assert info.startswith(f"upsweep-server {version}\n")
+    assert re.search(r"^  cpu ", info, re.MULTILINE)
+    assert re.search(r"request +64 MiB", info)
+    assert re.search(r"logsumexp +bool i8 .* bf16 f32 f64", info)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "histogram"),
+        ("sweep", "sweep"),
+        ("scan mean -", "sum|prod"),
+        ("scan sum", "FILE"),
+        ("scan sum - --init one", "--init"),
+        ("scan sum - --dtype float", "f32"),
+        ("scan sum - --exclusive --include-initial", "--exclusive"),
+        ("scan max - --indices - --totals -", "standard output"),
+        ("histogram - --bins 2 --unit-bins 2", "--bins"),
+        ("histogram - --range 1", "--range"),
+        ("info --device tpu", "auto|cpu|gpu"),
+        ("info --timeout 0", "--timeout"),
+    ],
+)
+def test_a_wrong_command_line_exits_with_2(arguments: str, cause: str) -> None:
+    outcome = run(program("upsweep"), *arguments.split())
+    assert (outcome.code, outcome.out) == (2, "")
+    assert cause in outcome.err
+
+
+def test_the_flag_overrides_the_variable(server: Server, temp: Path) -> None:
+    absent = {"UPSWEEP_SERVER": f"unix:{temp}/absent"}
+    outcome = run(program("upsweep"), "info", env=absent)
+    assert outcome.code == 3
+    assert absent["UPSWEEP_SERVER"] in outcome.err
+    assert run(program("upsweep"), "info", "--server", server.address, env=absent).code == 0
+
+
+def test_timeout_and_proxy(server: Server) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        address = f"127.0.0.1:{mute.getsockname()[1]}"
+        outcome = Cli(address).run("info", "--timeout", 0.1)
+        assert outcome.code == 3
+        assert "deadline" in outcome.err
+
+        proxy = dict.fromkeys(("grpc_proxy", "https_proxy", "http_proxy"), f"http://{address}")
+        direct = ("info", "--server", server.address, "--timeout", 20)
+        assert run(program("upsweep"), *direct, env=proxy).code == 0
+
+
+def test_a_servers_limits_are_explained() -> None:
+    limits = ("--max-request-bytes", 100_000, "--max-result-bytes", 100_000)
+    with start_server("--devices", "cpu", *limits) as small:
+        cli = Cli(small.address)
+        assert "--max-request-bytes" in cli.refusal("scan", "sum", np.ones(200_000, "u1"))
+        assert "100000" in cli.refusal("scan", "sum", np.ones(50_000, "u1"))
+        assert "GPU" in Cli(small.address, "gpu").refusal("scan", "sum", np.ones(1))
+        assert "GPU" in Cli(small.address, "gpu").refusal("info")
+
+
+def test_a_private_server_takes_large_input_and_leaves_nothing(temp: Path) -> None:
+    np.save("x.npy", np.ones(9_000_000))
+    command = ("scan", "sum", "x.npy", "--totals", "-")
+    outcome = run(program("upsweep"), *command, env={"TMPDIR": str(temp)})
+    assert (outcome.code, outcome.out, outcome.err) == (0, "9000000.0\n", "")
+    assert not servers_in(temp)
+    assert not list(temp.iterdir())
+
+
+def test_a_private_server_copes_with_a_long_tmpdir() -> None:
+    deep = Path("d" * 120).resolve()
+    deep.mkdir()
+    assert run(program("upsweep"), "info", "--device", "cpu", env={"TMPDIR": str(deep)}).code == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_private_server_ends_with_a_killed_command(temp: Path, number: int) -> None:
+    # The output overfills a pipe that nothing reads, which holds the command up.
+    np.save("x.npy", np.ones(200_000))
+    with subprocess.Popen(
+        [program("upsweep"), "scan", "sum", "x.npy", "--device", "cpu"],
+        stdout=subprocess.PIPE,
+        env=environment({"TMPDIR": str(temp)}),
+        start_new_session=True,
+        # A test run in the background inherits SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as command:
+        assert command.stdout is not None
+        assert command.stdout.read(1) == b"1"
+        (directory,) = temp.iterdir()
+        assert directory.stat().st_mode & 0o777 == 0o700
+        assert servers_in(temp)
+        os.killpg(command.pid, number)
+    wait_until(lambda: not servers_in(temp) and not directory.exists())
+
+
+def test_a_private_server_that_fails_says_why(temp: Path) -> None:
+    outcome = run(program("upsweep"), "info", "--device", "gpu", env=NO_GPU | {"TMPDIR": str(temp)})
+    assert outcome.code == 3
+    assert re.search("GPU|CUDA|NVIDIA driver", outcome.err)
+    assert not list(temp.iterdir())
+
+
+def test_the_server_is_sought_on_path_if_not_beside_the_command() -> None:
+    built = Path(program("upsweep")).resolve()
+    Path("bin").mkdir()
+    alone = shutil.copy(built, "bin")
+    # A bundled program finds its libraries relative to itself.
+    Path("lib").symlink_to(built.parent.parent / "lib")
+    missing = run(alone, "info", env={"PATH": str(Path.cwd())})
+    assert missing.code == 3
+    assert "on PATH" in missing.err
+    on_path = {"PATH": str(Path(program("upsweep-server")).parent)}
+    assert run(alone, "info", "--device", "cpu", env=on_path).code == 0

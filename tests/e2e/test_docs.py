@@ -1,0 +1,58 @@
+"""The examples in the README, the manuals and --help do what they say."""
+
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from programs import ROOT, Outcome, Server, find, program, run
+
+
+def page(name: str) -> str:
+    path = ROOT / name
+    return path.read_text() if path.exists() else pytest.skip(f"{name} is not beside the tests")
+
+
+def shell(line: str, server: Server) -> Outcome:
+    path = f"{Path(program('upsweep')).parent}:{os.environ['PATH']}"
+    return run("sh", "-c", line, env={"PATH": path, "UPSWEEP_SERVER": server.address})
+
+
+def test_the_readmes_grpcurl_line(server: Server, grpcurl: str) -> None:
+    readme = page("README.md").replace("\\\n", " ")
+    (line,) = re.findall(r"^(?:\$ )?grpcurl (.*Upsweep/Scan)$", readme, re.MULTILINE)
+    words = shlex.split(line)
+    words[words.index("127.0.0.1:50051")] = server.address
+    outcome = run(grpcurl, *words)
+    assert outcome.code == 0, outcome.err
+    assert json.loads(outcome.out)["output"]["values"] == [1, 3, 6]
+
+
+def test_the_command_lines_manual(server: Server) -> None:
+    blocks = re.findall(r"```console\n(.*?)```", page("docs/cli.md"), re.DOTALL)
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.MULTILINE)
+    assert steps
+    for line, shown in steps:
+        outcome = shell(line, server)
+        assert outcome.err + outcome.out == shown, line
+
+
+def test_the_cpp_clients_manual(server: Server) -> None:
+    (shown,) = re.findall(r"```text\n(.*?)```", page("docs/cpp-client.md"), re.DOTALL)
+    example = find("upsweep-client-example") or pytest.skip("the example was not built")
+    assert run(example, server.address) == Outcome(0, shown, "")
+
+
+@pytest.mark.parametrize("command", [[], ["scan"], ["histogram"]])
+def test_the_examples_in_help(server: Server, command: list[str]) -> None:
+    Path("rain.csv").write_text("day,rain\nMon,1.5\nTue,0\n")
+    np.save("image.npy", np.zeros((2, 2, 3), "u1"))
+    usage = run(program("upsweep"), *command, "--help").out
+    lines = [line for line in usage.split("Examples:")[1].splitlines() if "upsweep " in line]
+    assert lines
+    for line in lines:
+        outcome = shell(line, server)
+        assert outcome.code == 0, (line, outcome.err)

@@ -1,0 +1,128 @@
+"""Reading .npy in each of its forms, and writing results."""
+
+import io
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from programs import Array, Cli, assert_same, program, run
+
+CUBE = np.arange(24).reshape(2, 3, 4)
+
+
+def saved(array: Array, version: tuple[int, int] | None = None) -> bytes:
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+def header_alone(shape: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_versions_orders_and_byte_orders(cpu: Cli, version: tuple[int, int]) -> None:
+    for dtype in ("<i2", ">i2", ">f4", ">u8"):
+        for order in ("C", "F"):
+            x = CUBE[::-1].astype(dtype, order=order)
+            Path("x.npy").write_bytes(saved(x, version))
+            assert_same(cpu.array("scan", "max", "x.npy"), CUBE[::-1].astype(dtype[1:]))
+
+
+def test_npy_on_standard_input(cpu: Cli) -> None:
+    outcome = cpu.run("scan", "sum", "-", stdin=saved(np.ones(300_000, "i8")))
+    assert outcome.out.split() == [str(count) for count in range(1, 300_001)]
+
+
+def test_bf16_is_asked_for_and_widened(cli: Cli) -> None:
+    x = np.array([256, 1, 1, 1], "<f4").view("<u2")[1::2].copy().view("V2")
+    assert "--input-dtype bf16" in cli.refusal("scan", "sum", x)
+    result = cli.array("scan", "sum", x, "--input-dtype", "bf16")
+    assert_same(result, np.array([256, 256, 258, 260], "f4"))
+    assert "u16" in cli.refusal("scan", "sum", x.view("u2"), "--input-dtype", "bf16")
+
+
+REFUSED = {
+    "object array": saved(np.array([1, "a"], object)),
+    "structured array": saved(np.zeros(2, "i4,f4")),
+    "<c16": saved(np.zeros(2, complex)),
+    "truncated: its data": saved(CUBE)[:-1],
+    "truncated: its header": saved(CUBE)[:40],
+    "malformed": saved(CUBE).replace(b"(2, 3, 4)", b"(2,-3, 4)"),
+    "version 9": saved(CUBE).replace(b"NUMPY\x01", b"NUMPY\x09"),
+    "takes? 8000000000000 bytes": header_alone((10**12,)),
+    "too large": header_alone((2**40, 2**40)),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_bad_file_is_refused_with_the_cause(cpu: Cli, cause: str) -> None:
+    Path("bad.npy").write_bytes(REFUSED[cause])
+    assert re.search(f"bad.npy: .*{cause}", cpu.refusal("scan", "sum", "bad.npy"))
+    assert re.search(cause, cpu.refusal("scan", "sum", "-", stdin=REFUSED[cause]))
+
+
+def test_a_header_that_lies_costs_no_memory(cpu: Cli) -> None:
+    command = (program("upsweep"), "scan", "sum", "-", "--server", cpu.address)
+    # A fresh parent, whose account of its children's memory holds this child alone.
+    parent = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    outcome = run(sys.executable, "-c", parent, *command, stdin=header_alone((2**27,)))
+    assert "truncated" in outcome.err
+    assert int(outcome.out) < 512 * 1024, "KiB, where the header promised 1 GiB"
+
+
+def test_what_is_no_file(cpu: Cli) -> None:
+    assert "absent.csv: cannot open it: No such file" in cpu.refusal("scan", "sum", "absent.csv")
+    assert "Is a directory" in cpu.refusal("scan", "sum", ".")
+    assert "standard input: it is empty" in cpu.refusal("scan", "sum", "-")
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_printed_numbers_read_back_exactly(cpu: Cli, dtype: str) -> None:
+    bits = np.frombuffer(np.random.default_rng(5).bytes(8_000), dtype)
+    x = bits[~np.isnan(bits)].reshape(-1, 1)
+    printed = np.array([float(line) for line in cpu.text("scan", "max", x).split()])
+    assert printed.tobytes() == x.astype("f8").tobytes()
+
+
+def test_an_output_is_replaced_only_on_success(cpu: Cli) -> None:
+    out = Path("out.csv")
+    out.write_text("precious")
+    cpu.refusal("scan", "sum", np.array([2**62, 2**62]), "-o", out)
+    assert "absent/" in cpu.refusal("scan", "sum", CUBE, "-o", out, "--totals", "absent/t.csv")
+    assert "two results" in cpu.refusal("scan", "sum", CUBE, "-o", out, "--totals", "./out.csv")
+    assert out.read_text() == "precious"
+    assert not list(Path().glob(".*"))
+
+
+def test_an_output_keeps_its_link_and_mode_and_may_be_the_input(cpu: Cli) -> None:
+    real, link = Path("real.csv"), Path("link.csv")
+    real.write_text("1\n2\n")
+    real.chmod(0o640)
+    link.symlink_to(real)
+    cpu.text("scan", "sum", link, "-o", link)
+    assert link.is_symlink()
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("1\n3\n", 0o640)
+
+
+def test_a_named_pipe_is_written_in_place(cpu: Cli) -> None:
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        cpu.text("scan", "sum", "-", "-o", "pipe", stdin="1\n2\n")
+        assert pipe.read() == "1\n3\n"
+
+
+def test_a_full_disk_is_an_error(cpu: Cli) -> None:
+    script = f"echo 1 | '{program('upsweep')}' scan sum - --server {cpu.address} > /dev/full"
+    outcome = run("sh", "-c", script)
+    assert outcome.code == 1
+    assert "No space left" in outcome.err
