@@ -22,7 +22,7 @@ class MemoryResource {
  public:
   virtual ~MemoryResource() = default;
 
-  // Returns memory aligned to 16 bytes or more. Out of memory is RESOURCE_EXHAUSTED.
+  // Returns memory aligned as malloc or cudaMalloc would. Out of memory is RESOURCE_EXHAUSTED.
   virtual absl::StatusOr<void*> Allocate(size_t bytes, Stream stream) = 0;
   virtual void Deallocate(void* memory, size_t bytes, Stream stream) = 0;
 };

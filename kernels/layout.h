@@ -26,6 +26,7 @@ struct Extents {
   // Calls visit(axis, coordinate) for each coordinate of the row-major index `flat`.
   template <class Visitor>
   UPSWEEP_INLINE void Unravel(int64_t flat, Visitor&& visit) const {
+    UPSWEEP_NO_UNROLL
     for (int axis = rank - 1; axis > 0; --axis) {
       const int64_t rest = Quotient(flat, of[axis]);
       visit(axis, flat - rest * of[axis]);

@@ -66,6 +66,16 @@ concept Advances = requires(const Op op, typename Op::State s, Element<typename 
   op.Advance(s, e);
 };
 
+// For an operator that nests: Append(state, element) is Combine(state, Lift(element)), and Lift and
+// Finish are the costly parts. The CPU then does those for many elements at once.
+template <class Op>
+concept Lifts = requires(const Op op, Element<typename Op::Value> e) { op.Lift(e); };
+
+// Combining is exactly associative, and Combine(a, a) is a. The running result can then stand in
+// for the leaf's aggregate.
+template <class Op>
+concept Idempotent = Op::kIdempotent;
+
 // Fits(state) says whether a State can be output; Overflows(before, element) whether the exact
 // result of a step from an exact State cannot.
 template <class Op>
@@ -113,8 +123,10 @@ struct Carry {
   UPSWEEP_INLINE bool Step(const Op& op, const Element<V>& element) {
     bool overflows = false;
     if constexpr (Checks<Op>) overflows = op.Overflows(running, element);
-    leaf = op.Append(leaf, element);
-    if constexpr (Nests<Op>) {
+    leaf = op.Append(Idempotent<Op> ? running : leaf, element);
+    if constexpr (Idempotent<Op>) {
+      running = leaf;
+    } else if constexpr (Nests<Op>) {
       running = op.Nest(tiles, groups, leaves, leaf);
     } else if constexpr (Advances<Op>) {
       running = op.Advance(running, element);
@@ -122,6 +134,12 @@ struct Carry {
       running = op.Append(running, element);
     }
     return overflows;
+  }
+
+  // The same for an element that has been lifted.
+  UPSWEEP_INLINE void StepLifted(const Op& op, const State& element) {
+    leaf = op.Combine(leaf, element);
+    running = op.Nest(tiles, groups, leaves, leaf);
   }
 
   // Call after a leaf's last element, with the number of elements that the line has had.

@@ -14,9 +14,12 @@
 
 #ifdef __CUDA_ARCH__
 #define UPSWEEP_UNROLL _Pragma("unroll")
+#define UPSWEEP_NO_UNROLL _Pragma("unroll 1")
 #elif defined(__CUDACC__)
 #define UPSWEEP_UNROLL
+#define UPSWEEP_NO_UNROLL
 #else
+#define UPSWEEP_NO_UNROLL
 #define UPSWEEP_UNROLL _Pragma("GCC unroll 32")
 #endif
 

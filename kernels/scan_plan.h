@@ -42,6 +42,9 @@ struct ScanPlan {
   Operand totals;
 
   bool reverse;
+  // From one element's index to the next. It is 1 if nobody is given indices, so that a traversal
+  // may then count them without knowing a line's length.
+  int index_step;
   // 1 if the result at position p goes to slot p + 1, after the initial value.
   int shift;
   // 1 if lines have one more slot than elements.
@@ -63,30 +66,43 @@ struct ScanPlan {
     return offsets != nullptr ? offsets[segment] : segment * length;
   }
 
-  UPSWEEP_INLINE Line Locate(int64_t strand, int64_t segment) const {
-    const int64_t start = SegmentStart(segment);
-    const int64_t end = SegmentStart(segment + 1);
+  // The part [start, end) of a strand, with `earlier` segments before it.
+  UPSWEEP_INLINE Line LocatePart(int64_t strand, int64_t start, int64_t end,
+                                 int64_t earlier) const {
     // With a negated step, minus the last coordinate leads to the last element.
     const int64_t element = reverse ? 1 - end : start;
-    const int64_t slot = element + extra * (reverse ? -(segment + 1) : segment);
-    Line line{strand,
+    const int64_t slot = element + extra * (reverse ? -(earlier + 1) : earlier);
+    Line line{strand, end - start, 0, 0, 0, 0};
+    if (element != 0 || slot != 0) {
+      line = {strand,
               end - start,
               element * input.step,
               element * coefficients.step,
               slot * output.step,
               slot * indices.step};
+    }
     strand_extents.Unravel(strand, [&](int axis, int64_t coordinate) {
       line.input += coordinate * input.strides[axis];
       line.coefficients += coordinate * coefficients.strides[axis];
       line.output += coordinate * output.strides[axis];
       line.indices += coordinate * indices.strides[axis];
     });
+    return line;
+  }
+
+  // Only without offsets.
+  UPSWEEP_INLINE Line LocateStrand(int64_t strand) const {
+    return LocatePart(strand, 0, length, 0);
+  }
+
+  UPSWEEP_INLINE Line Locate(int64_t strand, int64_t segment) const {
+    Line line = LocatePart(strand, SegmentStart(segment), SegmentStart(segment + 1), segment);
     if (segments != 1) line.id += (Quotient(strand, inner) * (segments - 1) + segment) * inner;
     return line;
   }
 
   UPSWEEP_INLINE Line LineWithId(int64_t id) const {
-    if (segments == 1) return Locate(id, 0);
+    if (segments == 1) return LocateStrand(id);
     const int64_t row = Quotient(id, inner);
     const int64_t outer = Quotient(row, segments);
     return Locate(id - (row - outer) * inner, row - outer * segments);
@@ -94,7 +110,7 @@ struct ScanPlan {
 
   // The index of the element at a position.
   UPSWEEP_INLINE int64_t IndexAt(const Line& line, int64_t at) const {
-    return first_index + (reverse ? line.length - 1 - at : at);
+    return first_index + (index_step < 0 ? line.length - 1 - at : at);
   }
 
   // How many of a line's results have a slot.
@@ -109,20 +125,26 @@ struct ScanPlan {
   }
 };
 
-// The carry that a line starts from.
+// The carry of a line that has had no elements.
+template <class Op>
+UPSWEEP_INLINE Carry<Op> FreshCarry(const Op& op, const ScanPlan& plan, int64_t line) {
+  const bool seeded = plan.init.data != nullptr;
+  typename Op::State start = op.Identity();
+  if (seeded) {
+    start =
+        op.Seed(LoadAs<typename Op::Value>(plan.init.data, plan.init.dtype, line * plan.init.step));
+  }
+  Carry<Op> carry = Carry<Op>::After(op, start);
+  if constexpr (HasEmpty<Op>) carry.running = seeded ? start : op.Empty();
+  if constexpr (Checks<Op>) carry.overflowed = !op.Fits(start);
+  return carry;
+}
+
+// The carry that a line enters this call with.
 template <class Op>
 UPSWEEP_INLINE Carry<Op> InitialCarry(const Op& op, const ScanPlan& plan, int64_t line) {
   if (plan.carry_in != nullptr) return static_cast<const Carry<Op>*>(plan.carry_in)[line];
-  if (plan.init.data == nullptr) {
-    Carry<Op> carry = Carry<Op>::After(op, op.Identity());
-    if constexpr (HasEmpty<Op>) carry.running = op.Empty();
-    return carry;
-  }
-  Carry<Op> carry = Carry<Op>::After(
-      op,
-      op.Seed(LoadAs<typename Op::Value>(plan.init.data, plan.init.dtype, line * plan.init.step)));
-  if constexpr (Checks<Op>) carry.overflowed = !op.Fits(carry.running);
-  return carry;
+  return FreshCarry(op, plan, line);
 }
 
 // Writes the initial value, if the line has a slot for it.

@@ -195,6 +195,7 @@ absl::StatusOr<PreparedScan> PrepareScan(const ScanOptions& options, const ScanO
       .segments = shapes.segments,
       .offsets = operands.offsets.empty() ? nullptr : operands.offsets.data(),
       .reverse = options.reverse,
+      .index_step = options.reverse && operands.indices ? -1 : 1,
       .shift = operands.output && (options.exclusive || options.include_initial) ? 1 : 0,
       .extra = operands.output && options.include_initial ? 1 : 0,
       .position = operands.piece.position,

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "upsweep/kernels/cpu/parallel.h"
+#include "upsweep/kernels/cpu/runs.h"
 #include "upsweep/kernels/histogram/backends.h"
 #include "upsweep/kernels/histogram/binner.h"
 #include "upsweep/kernels/status_macros.h"
@@ -25,6 +26,7 @@ void ForRuns(const HistogramPlan& plan, int64_t begin, int64_t end, const Visit&
                   plan.row_size - begin % plan.row_size}));
     const T* elements =
         static_cast<const T*>(plan.samples.data) + plan.OffsetOf(plan.samples, begin);
+    PrefetchAhead(elements, count, plan.samples.step);
     if (plan.samples.step != 1) {
       for (int i = 0; i < count; ++i) gathered[i] = elements[i * plan.samples.step];
       elements = gathered.data();
@@ -76,13 +78,16 @@ void MakeEdges(const HistogramPlan& plan) {
 
 template <class T>
 void FindSlots(const Binner<T> binner, const T* elements, int count, int32_t* __restrict slots) {
-  int32_t signs = 0;
-  for (int i = 0; i < count; ++i) {
-    slots[i] = binner.Guess(elements[i]);
-    signs |= slots[i];
-  }
-  for (int i = 0; signs < 0 && i < count; ++i) {
-    if (slots[i] == Binner<T>::kUnsure) slots[i] = binner.Search(elements[i]);
+  for (int i = 0; i < count; ++i) slots[i] = binner.Guess(elements[i]);
+  // Few are unsure, so they are looked for a block at a time.
+  constexpr int kBlock = 64;
+  for (int begin = 0; begin < count; begin += kBlock) {
+    const int end = std::min(begin + kBlock, count);
+    int32_t least = 0;
+    for (int i = begin; i < end; ++i) least = Min(least, slots[i]);
+    for (int i = begin; least == Binner<T>::kUnsure && i < end; ++i) {
+      if (slots[i] == Binner<T>::kUnsure) slots[i] = binner.Search(elements[i]);
+    }
   }
 }
 

@@ -65,44 +65,61 @@ class LineScanner {
   // What the loops need to make Elements, in locals that no store can alias.
   auto Elements(const Line& line, int64_t at) const {
     return [this, has_coefficients = HasCoefficients(), first = plan_.IndexAt(line, at),
-            direction = int64_t{plan_.reverse ? -1 : 1}](int i) {
+            direction = int64_t{plan_.index_step}](int i) {
       return Element<Value>{values_[i], has_coefficients ? coefficients_[i] : Value{},
                             first + direction * i};
     };
+  }
+
+  // Calls step(i) for each element of the run, and opens and closes the leaves around those calls.
+  template <class Step>
+  void ForLeaves(const Op& op, int64_t at, int count, Carry<Op>& carry, const Step& step) const {
+    for (int i = 0; i < count;) {
+      const int64_t position = plan_.position + at + i;
+      const int in_leaf = static_cast<int>(position % kLeafSize);
+      const int steps = std::min(kLeafSize - in_leaf, count - i);
+      if (in_leaf == 0) carry.OpenLeaf(op);
+#pragma GCC unroll 4
+      for (const int end = i + steps; i < end; ++i) step(i);
+      if (in_leaf + steps == kLeafSize) carry.CloseLeaf(op, position + steps);
+    }
   }
 
   void WalkRun(const Line& line, int64_t at, int count, Carry<Op>& line_carry) {
     const Op op = op_;
     const auto element = Elements(line, at);
     Carry<Op> carry = line_carry;
-    int first_overflow = count;
-    for (int i = 0; i < count;) {
-      const int64_t position = plan_.position + at + i;
-      const int in_leaf = static_cast<int>(position % kLeafSize);
-      const int steps = std::min(kLeafSize - in_leaf, count - i);
-      if (in_leaf == 0) carry.OpenLeaf(op);
-      for (const int end = i + steps; i < end; ++i) {
+    if constexpr (Lifts<Op>) {
+      for (int i = 0; i < count; ++i) states_[i] = op.Lift(element(i));
+      ForLeaves(op, at, count, carry, [&](int i) {
+        carry.StepLifted(op, states_[i]);
+        states_[i] = carry.running;
+      });
+      for (int i = 0; i < count; ++i) values_[i] = op.Finish(states_[i]);
+    } else {
+      int first_overflow = count;
+      ForLeaves(op, at, count, carry, [&](int i) {
         carry.overflowed = carry.Step(op, element(i));
         if (carry.overflowed) first_overflow = std::min(first_overflow, i);
         values_[i] = op.Finish(carry.running);
         if constexpr (Indexes<Op>) indices_[i] = op.Index(carry.running);
-      }
-      if (in_leaf + steps == kLeafSize) carry.CloseLeaf(op, position + steps);
+      });
+      if (first_overflow < count) plan_.ReportOverflow(line, at + first_overflow);
     }
-    if (first_overflow < count) plan_.ReportOverflow(line, at + first_overflow);
     line_carry = carry;
   }
 
-  void FoldRun(const Line& line, int64_t at, Carry<Op>& tile_carry) const {
+  void FoldRun(const Line& line, int64_t at, Carry<Op>& tile_carry) {
     const Op op = op_;
     const auto element = Elements(line, at);
     Carry<Op> carry = tile_carry;
-    for (int i = 0; i < kRunSize;) {
-      for (const int end = i + kLeafSize; i < end; ++i) {
-        carry.leaf = op.Append(carry.leaf, element(i));
-      }
-      carry.CloseLeaf(op, plan_.position + at + i);
+    if constexpr (Lifts<Op>) {
+      for (int i = 0; i < kRunSize; ++i) states_[i] = op.Lift(element(i));
     }
+    ForLeaves(op, at, kRunSize, carry, [&](int i) {
+      carry.leaf =
+          Lifts<Op> ? op.Combine(carry.leaf, states_[i]) : op.Append(carry.leaf, element(i));
+    });
     tile_carry = carry;
   }
 
@@ -124,6 +141,7 @@ class LineScanner {
   alignas(64) Value values_[kRunSize];
   alignas(64) Value coefficients_[kRunSize];
   alignas(64) uint64_t indices_[kRunSize];
+  alignas(64) State states_[kRunSize];
 };
 
 }  // namespace upsweep::kernels::cpu

@@ -31,6 +31,7 @@ void LoadRun(const Operand& operand, int64_t offset, int count, Value* values,
       const T* from = static_cast<const T*>(operand.data) + offset;
       ForRun(count, operand.step, instructions,
              [=](int i, int64_t at) { values[i] = Widen<Value>(from[at]); });
+      PrefetchAhead(from, count, operand.step);
     }
   });
 }
@@ -43,6 +44,7 @@ void StoreRun(const Operand& operand, int64_t offset, int count, const Value* va
       T* to = static_cast<T*>(operand.data) + offset;
       ForRun(count, operand.step, instructions,
              [=](int i, int64_t at) { to[at] = Narrow<T>(values[i]); });
+      PrefetchAhead(to, count, operand.step);
     }
   });
 }

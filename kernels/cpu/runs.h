@@ -10,6 +10,18 @@
 
 namespace upsweep::kernels::cpu {
 
+// The processor's own prefetcher stops while a run is being computed, so the next runs are asked
+// for.
+template <class T>
+void PrefetchAhead(const T* run, int count, int64_t step) {
+  if (step != 1) return;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(run) + 2 * count * sizeof(T);
+  for (size_t byte = 0; byte < count * sizeof(T); byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + byte), 0,
+                       2);  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
 // Both cover the `count` elements from `offset` on, in steps of `operand.step`. Value is double or
 // uint64_t.
 template <class Value>

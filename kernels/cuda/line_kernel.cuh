@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "upsweep/kernels/cuda/launch.cuh"
-#include "upsweep/kernels/cuda/plane.cuh"
+#include "upsweep/kernels/cuda/slot.cuh"
 #include "upsweep/kernels/cuda/tuning.h"
 #include "upsweep/kernels/scan_plan.h"
 
@@ -20,10 +20,10 @@ __device__ __forceinline__ void LoadBatch(const Operand& operand, int64_t offset
                                           Slot (&slots)[kBatch]) {
   VisitSlotType<Slot>(operand.dtype, [&]<class T>(T) {
     if constexpr (kLoads<Slot, T>) {
-      const T* from = static_cast<const T*>(operand.data) + offset;
+      Cursor<T> from(operand, offset);
       T elements[kBatch] = {};
       UPSWEEP_UNROLL
-      for (int i = 0; i < kBatch; ++i, from += operand.step) {
+      for (int i = 0; i < kBatch; ++i, from.Advance()) {
         if (i < count) elements[i] = *from;
       }
       UPSWEEP_UNROLL
@@ -37,9 +37,9 @@ __device__ __forceinline__ void StoreBatch(const Operand& operand, int64_t offse
                                            const Slot (&slots)[kBatch]) {
   VisitSlotType<Slot>(operand.dtype, [&]<class T>(T) {
     if constexpr (kStores<Slot, T>) {
-      T* to = static_cast<T*>(operand.data) + offset;
+      Cursor<T> to(operand, offset);
       UPSWEEP_UNROLL
-      for (int i = 0; i < kBatch; ++i, to += operand.step) {
+      for (int i = 0; i < kBatch; ++i, to.Advance()) {
         if (i < count) *to = FromSlot<T>(slots[i]);
       }
     }
@@ -60,19 +60,26 @@ __device__ __forceinline__ void WalkBatch(const Op& op, const ScanPlan& plan, co
   const int64_t slot = at + plan.shift;
   const auto stored = static_cast<int>(Min<int64_t>(count, plan.StoredResults(line) - at));
   uint32_t overflows = 0;
-  UPSWEEP_UNROLL
-  for (int i = 0; i < kBatch; ++i) {
-    if (i >= count) continue;
-    carry.overflowed = carry.Step(
-        op, Element<decltype(ValueOf(Slot{}))>{ValueOf(values[i]), ValueOf(coefficients[i]),
-                                               plan.IndexAt(line, at + i)});
+  Cursor<int64_t> indices(plan.indices, line.indices + slot * plan.indices.step);
+  const auto step = [&](int i) {
+    const Element<decltype(ValueOf(Slot{}))> element{ValueOf(values[i]), ValueOf(coefficients[i]),
+                                                     plan.IndexAt(line, at) + i * plan.index_step};
+    carry.overflowed = carry.Step(op, element);
     overflows |= uint32_t{carry.overflowed} << i;
     values[i] = Narrow<Slot>(op.Finish(carry.running));
     if constexpr (Indexes<Op>) {
-      if (plan.indices.data != nullptr && i < stored) {
-        static_cast<int64_t*>(plan.indices.data)[line.indices + (slot + i) * plan.indices.step] =
-            op.Index(carry.running);
-      }
+      if (plan.indices.data != nullptr && i < stored) *indices = op.Index(carry.running);
+      indices.Advance();
+    }
+  };
+  // Without a branch for each element, a cheap operator's steps overlap.
+  if (sizeof(typename Op::State) <= 8 && count == kBatch) {
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kBatch; ++i) step(i);
+  } else {
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kBatch; ++i) {
+      if (i < count) step(i);
     }
   }
   if (overflows != 0) plan.ReportOverflow(line, at + __ffs(overflows) - 1);

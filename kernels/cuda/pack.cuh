@@ -1,4 +1,4 @@
-// Cuts rows into packs, the work of one block of the pack kernel.
+// Cuts short or ragged rows into packs, the work of one block of the pack kernel.
 //
 // Lay all lines end to end in scan order; a reverse scan starts with the last line. A pack is at
 // most kTileSize consecutive elements of that sequence, made of whole tiles: one tile of a long
@@ -55,27 +55,13 @@ class LineSequence {
   const ScanPlan& plan_;
 };
 
-// Without offsets, packs follow from the block's index.
-struct PackLayout {
-  // One of these two is 1.
-  int lines_per_pack;
-  uint32_t packs_per_line;
-  // With offsets, they are listed here. Some are empty.
-  const Pack* listed;
-};
-
-__device__ __forceinline__ Pack FindPack(const ScanPlan& plan, const PackLayout& layout) {
-  if (layout.listed != nullptr) return layout.listed[blockIdx.x];
-  const uint32_t row = blockIdx.x / layout.packs_per_line;
-  Pack pack;
-  pack.first = int64_t{row} * layout.lines_per_pack;
-  pack.line = plan.Locate(LineSequence(plan).Id(pack.first), 0);
-  pack.at = int64_t{blockIdx.x - row * layout.packs_per_line} * kTileSize;
-  pack.start = pack.first * plan.length + pack.at;
-  pack.lines = Min<int64_t>(layout.lines_per_pack, plan.strands - pack.first);
-  pack.size = static_cast<int>(Min<int64_t>(pack.lines * plan.length - pack.at, kTileSize));
-  pack.closed = pack.at + kTileSize >= plan.length;
-  return pack;
+// Without offsets, a pack is as many whole lines as fit.
+__device__ __forceinline__ void FindEvenPack(const ScanPlan& plan, int64_t index, Pack& pack) {
+  const int lines = kTileSize / static_cast<int>(plan.length);
+  const int64_t first = index * lines;
+  const int64_t count = Min<int64_t>(lines, plan.strands - first);
+  pack = {plan.LocateStrand(LineSequence(plan).Id(first)), 0,   first * plan.length, first, count,
+          static_cast<int>(count * plan.length),           true};
 }
 
 // Lists two packs for each window of the sequence. They cover the tile that holds the window's

@@ -1,4 +1,4 @@
-// The fast path for rows, long, short or ragged: a block stages one pack.
+// The fast path for short or ragged rows: a block stages one pack.
 //
 // Thread t scans the leaves that start in the pack's window [32 t, 32 t + 32). So the work is even
 // whatever the lines' lengths. Only a thread's first leaf can continue a line, and only its last
@@ -9,8 +9,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
-#include <limits>
 
 #include "upsweep/kernels/cuda/launch.cuh"
 #include "upsweep/kernels/cuda/look_back.cuh"
@@ -29,7 +27,8 @@ struct PackShared {
   Pack pack;
   // First each thread's last leaf; then that leaf and those before it in its group.
   State leaves[kPackThreads];
-  // What the pack's first line starts from.
+  // What every line starts from, and what precedes the pack in its first.
+  State seed;
   State tiles;
   // A bit for each element that starts a line, but for element 0. One more word follows the last.
   uint32_t starts[kPackThreads + 1];
@@ -68,8 +67,9 @@ __device__ __forceinline__ PackShare FindShare(const ScanPlan& plan, PackShared<
   int line_start = 0;        // the last before this window
   if (plan.offsets == nullptr) {
     const auto length = static_cast<int>(plan.length);
-    line_start = Max(window - 1, 0) / length * length;
+    line_start = static_cast<uint32_t>(Max(window - 1, 0)) / length * length;
     uint64_t both = 0;
+    UPSWEEP_NO_UNROLL
     for (int at = line_start + length; at < Min(window + 2 * kLeafSize, pack.size); at += length) {
       both |= uint64_t{1} << (at - window);
     }
@@ -155,10 +155,24 @@ template <class Op>
 __device__ __forceinline__ typename Op::State FoldOfGroups(
     const Op& op, const PackShared<typename Op::State>& shared, int first, int count) {
   typename Op::State groups = op.Identity();
+  UPSWEEP_NO_UNROLL
   for (int i = 1; i <= count; ++i) {
     groups = op.Combine(groups, shared.leaves[first + i * kLeavesPerGroup - 1]);
   }
   return groups;
+}
+
+// Sets `shared.tiles` for a pack whose first line has other packs too. One warp calls it.
+template <class Op>
+__device__ __forceinline__ void ChainPack(const Op& op, Record<typename Op::State>* records,
+                                          PackShared<typename Op::State>& shared) {
+  const Pack& pack = shared.pack;
+  auto* own = records + pack.start / kTileSize;
+  const typename Op::State tiles =
+      pack.closed ? own[-1].Await(Published::kPrefix)
+                  : ChainTile(op, shared.seed, FoldOfGroups(op, shared, 0, kGroupsPerTile), own, 1,
+                              pack.at / kTileSize);
+  if (Lane() == 0) shared.tiles = tiles;
 }
 
 // Reports the first overflow of each line among the thread's.
@@ -186,16 +200,9 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
     const int64_t end = sequence.Start(pack.first + i + 1);
     if (end == sequence.Start(pack.first + i)) continue;
     const auto last = static_cast<int>(end - pack.start - 1);
-    if (plan.totals.data != nullptr) {
-      VisitSlotType<Slot>(plan.totals.dtype, [&]<class T>(T) {
-        if constexpr (kStores<Slot, T>) {
-          static_cast<T*>(plan.totals.data)[sequence.Id(pack.first + i)] =
-              FromSlot<T>(stage.values()[last]);
-        }
-      });
-    }
+    if (plan.totals.data != nullptr) stage.StoreTotal(last, sequence.Id(pack.first + i));
     if (plan.shift != 0 && i + 1 < pack.lines) {
-      const Carry<Op> initial = InitialCarry(op, plan, pack.line.id);
+      const Carry<Op> initial = FreshCarry(op, plan, 0);
       stage.values()[last] = Narrow<Slot>(op.Finish(initial.running));
       if constexpr (Indexes<Op>) {
         if (plan.indices.data != nullptr) stage.indices()[last] = op.Index(initial.running);
@@ -204,10 +211,11 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
   }
 }
 
-// Every line of a pack starts from the same `init`, and has the same index at its start.
+// Every line starts from the same `init`, and has the same index at its start. With offsets, the
+// packs are `listed`, and some are empty.
 template <class Op, class Slot>
 __global__ void __launch_bounds__(kPackThreads, kBlocksToHold<typename Op::State, Slot>)
-    PackKernel(const Op op, const __grid_constant__ ScanPlan plan, const PackLayout layout,
+    PackKernel(const Op op, const __grid_constant__ ScanPlan plan, const Pack* listed,
                Record<typename Op::State>* records) {
   using State = typename Op::State;
   extern __shared__ uint4 planes[];
@@ -215,54 +223,46 @@ __global__ void __launch_bounds__(kPackThreads, kBlocksToHold<typename Op::State
   const Stage<Op, Slot, int32_t> stage(plan, reinterpret_cast<std::byte*>(planes), kTileSize);
   const auto thread = static_cast<int>(threadIdx.x);
   const int group = thread / kWarpSize * kGroupSize;
-  {
-    const Pack found = FindPack(plan, layout);
-    if (found.size == 0) return;
-    stage.Load(group, found.line, found.at + group, 0, Min(found.size - group, kGroupSize), Lane());
-    if (thread == 0) shared.pack = found;
-  }
+  if (thread == 0 && listed != nullptr) shared.pack = listed[blockIdx.x];
+  if (thread == 0 && listed == nullptr) FindEvenPack(plan, blockIdx.x, shared.pack);
+  if (thread == kWarpSize) shared.seed = shared.tiles = FreshCarry(op, plan, 0).tiles;
   __syncthreads();
   const Pack& pack = shared.pack;
+  if (pack.size == 0) return;
+  stage.Load(group, pack.line, pack.at + group, 0, Min(pack.size - group, kGroupSize), Lane());
   const PackShare share = FindShare(plan, shared);
-  // Within one line, a warp scans just what it moves.
-  const auto sync_stage = [&] { pack.lines == 1 ? __syncwarp() : __syncthreads(); };
   const auto index_at = [&](int element, int line_start) {
     return IndexCounter{
         plan.IndexAt(pack.line, line_start == 0 ? pack.at + element : element - line_start),
-        plan.reverse ? -1 : 1};
+        plan.index_step};
   };
   AwaitLoads();
-  sync_stage();
+  __syncthreads();
 
-  FoldGroups(
-      op, share,
-      stage.Fold(op, op.Identity(), share.last_leaf, share.continued ? share.end : 0,
-                 index_at(share.last_leaf, share.starts != 0 ? share.last_leaf : share.line_start)),
-      shared);
-  const State seed = InitialCarry(op, plan, pack.line.id).tiles;
-  const bool chained = pack.at > 0 || !pack.closed;
-  if (chained && thread < kWarpSize) {
-    Record<State>* own = records + pack.start / kTileSize;
-    const State tiles = ChainTile<kLookBackDepth<State>>(
-        op, seed, FoldOfGroups(op, shared, 0, pack.closed ? 0 : kGroupsPerTile),
-        pack.closed ? nullptr : own, own - 1, 1, pack.at / kTileSize);
-    if (thread == 0) shared.tiles = tiles;
+  Carry<Op> carry = Carry<Op>::After(op, op.Identity());
+  if (plan.length > kLeafSize) {
+    const int line_start = share.starts != 0 ? share.last_leaf : share.line_start;
+    FoldGroups(op, share,
+               stage.Fold(op, op.Identity(), share.last_leaf, share.continued ? share.end : 0,
+                          index_at(share.last_leaf, line_start)),
+               shared);
+    if (pack.at > 0 || !pack.closed) {
+      if (thread < kWarpSize) ChainPack(op, records, shared);
+      __syncthreads();
+    }
+    if (share.begin < share.end) {
+      const int leaf = (share.begin - share.line_start) / kLeafSize;
+      carry.groups = FoldOfGroups(op, shared, thread - leaf, leaf / kLeavesPerGroup);
+      if (leaf % kLeavesPerGroup != 0) carry.leaves = shared.leaves[thread - 1];
+    }
   }
-  Carry<Op> carry = Carry<Op>::After(op, seed);
-  if (share.begin < share.end) {
-    const int leaf = (share.begin - share.line_start) / kLeafSize;
-    carry.groups = FoldOfGroups(op, shared, thread - leaf, leaf / kLeavesPerGroup);
-    if (leaf % kLeavesPerGroup != 0) carry.leaves = shared.leaves[thread - 1];
-  }
-  if (chained) {
-    __syncthreads();
-    if (share.line_start == 0) carry.tiles = shared.tiles;
-  }
-
+  carry.tiles = share.line_start == 0 ? shared.tiles : shared.seed;
   carry.OpenLeaf(op);
+
   const IndexCounter index = index_at(share.begin, share.line_start);
   uint64_t overflows = 0;
   if (__any_sync(kWholeWarp, share.starts != 0)) {
+    const State seed = shared.seed;
     overflows = stage.Walk(op, carry, share.begin, share.end, index,
                            [&](int i, Carry<Op>& reset, IndexCounter& counter) {
                              if (((uint64_t{share.starts} >> i) & 1) == 0) return false;
@@ -274,16 +274,14 @@ __global__ void __launch_bounds__(kPackThreads, kBlocksToHold<typename Op::State
     overflows = stage.Walk(op, carry, share.begin, share.end, index, NoLineStarts());
   }
   if (Checks<Op> && plan.overflow != nullptr) ReportOverflows(plan, pack, share, overflows);
+  __syncthreads();
 
   if (plan.totals.data != nullptr || plan.shift != 0) {
-    __syncthreads();
     CloseLines(op, plan, pack, stage);
-    if (thread == 0 && pack.at == 0) {
-      BeginLine(op, plan, pack.line, InitialCarry(op, plan, pack.line.id));
-    }
+    if (thread == 0 && pack.at == 0) BeginLine(op, plan, pack.line, FreshCarry(op, plan, 0));
+    __syncthreads();
   }
-  sync_stage();
-  const int stored = pack.closed ? pack.size + plan.extra - plan.shift : pack.size;
+  const int stored = pack.closed ? pack.size - plan.shift : pack.size;
   stage.Store(group, pack.line, pack.at + group, 0, Min(stored - group, kGroupSize), Lane());
 }
 
@@ -295,8 +293,7 @@ bool LinesCanShareAPack(const ScanPlan& plan) {
            operand.strides[0] == (plan.reverse ? -operand.step : operand.step) * plan.length;
   };
   // In reverse, the first index depends on the line's length.
-  const bool same_first_index =
-      plan.offsets == nullptr || !plan.reverse || plan.indices.data == nullptr;
+  const bool same_first_index = plan.offsets == nullptr || plan.index_step > 0;
   // The lowest line reports an `init` that does not fit, but a pack only looks at its first.
   const bool checks_init = plan.overflow != nullptr && plan.init.data != nullptr &&
                            plan.shift != 0 && plan.reverse && Checks<Op>;
@@ -306,34 +303,17 @@ bool LinesCanShareAPack(const ScanPlan& plan) {
          end_to_end(plan.indices);
 }
 
-template <class Slot, class Op>
-bool PacksApply(const ScanPlan& plan, const DeviceLimits& limits) {
-  const bool rows = std::abs(plan.input.step) == 1 && plan.length > 0;
-  const bool whole_lines = plan.carry_in == nullptr && plan.carry_out == nullptr;
-  const bool narrow_indices = plan.indices.data == nullptr ||
-                              plan.first_index + plan.length <= std::numeric_limits<int32_t>::max();
-  const bool fits = Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize) +
-                        sizeof(PackShared<typename Op::State>) <=
-                    static_cast<size_t>(limits.shared_bytes);
-  const bool fills_a_pack = plan.offsets == nullptr && plan.length > kTileSize / 2;
-  return rows && whole_lines && narrow_indices && fits &&
-         (fills_a_pack || LinesCanShareAPack<Op>(plan));
-}
-
-// Scans every line that is not empty.
+// Scans every line that is not empty. Without offsets, lines must fit a tile.
 template <class Slot, class Op>
 absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& environment) {
   using Records = Record<typename Op::State>;
   const int64_t elements = plan.strands * plan.length;
-  PackLayout layout{static_cast<int>(std::max<int64_t>(kTileSize / plan.length, 1)),
-                    static_cast<uint32_t>(CeilDiv<int64_t>(plan.length, kTileSize)), nullptr};
-  int64_t packs = CeilDiv<int64_t>(plan.strands, layout.lines_per_pack) * layout.packs_per_line;
+  int64_t packs = CeilDiv(plan.strands, std::max<int64_t>(kTileSize / plan.length, 1));
   Buffer list;
   if (plan.offsets != nullptr) {
     const int window = plan.length / plan.segments < kTileSize / 2 ? kShortLinesWindow : kTileSize;
     packs = 2 * CeilDiv<int64_t>(elements, window);
     UPSWEEP_ASSIGN_OR_RETURN(list, Buffer::Allocate(packs * sizeof(Pack), environment));
-    layout.listed = list.data<Pack>();
     UPSWEEP_RETURN_IF_ERROR(Launch(ListPacks, {CeilDiv<int64_t>(packs, 128), 128}, environment,
                                    plan, window, packs, list.data<Pack>()));
   }
@@ -343,7 +323,7 @@ absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& 
                            Buffer::Filled(whole_tiles * sizeof(Records), 0, environment));
   return Launch(PackKernel<Op, Slot>,
                 {packs, kPackThreads, Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize)},
-                environment, op, plan, layout, records.data<Records>());
+                environment, op, plan, list.data<const Pack>(), records.data<Records>());
 }
 
 }  // namespace upsweep::kernels::cuda

@@ -37,19 +37,22 @@ struct Group {
   Line line;
   // The position of the group's element 0; negative where a piece starts inside the group.
   int64_t at;
-  // The elements that are there. Empty for an idle warp.
+  // The elements that are there.
   int begin;
   int end;
   // The group's number, counted from the start of the tile in which this call enters the line.
   int64_t number;
   int64_t record;
+
+  __device__ __forceinline__ bool idle() const { return begin >= end; }
 };
 
-__device__ __forceinline__ Group FindGroup(const ScanPlan& plan, const PanelLayout& layout,
-                                           int64_t panel, int column) {
+__device__ __forceinline__ void FindGroup(const ScanPlan& plan, const PanelLayout& layout,
+                                          int64_t panel, uint32_t column, Group& group) {
+  group = {};
   const int64_t slot = Quotient(panel, layout.across);
   const int64_t strand = (panel - slot * layout.across) * layout.width + column;
-  if (slot >= layout.slots || strand >= plan.strands) return {};
+  if (slot >= layout.slots || strand >= plan.strands) return;
   int64_t segment = 0;
   if (plan.offsets != nullptr) {
     segment = LastAtMost(int64_t{0}, plan.segments, (slot + 1) * kShortLine - 1,
@@ -57,19 +60,21 @@ __device__ __forceinline__ Group FindGroup(const ScanPlan& plan, const PanelLayo
   }
   const int64_t start = plan.SegmentStart(segment);
   const int64_t ordinal = slot - start / kShortLine;
-  Group group{plan.Locate(strand, segment), ordinal * kGroupSize - plan.position % kGroupSize};
-  if (group.line.length <= kShortLine || group.at >= group.line.length) return {};
-  group.begin = static_cast<int>(Max<int64_t>(-group.at, 0));
-  group.end = static_cast<int>(Min<int64_t>(group.line.length - group.at, kGroupSize));
-  group.number = ordinal + plan.position % kTileSize / kGroupSize;
-  group.record = strand * layout.records_per_strand + start / kGroupSize + ordinal;
-  return group;
+  const Line line = plan.Locate(strand, segment);
+  const int64_t at = ordinal * kGroupSize - plan.position % kGroupSize;
+  if (line.length <= kShortLine || at >= line.length) return;
+  group = {line,
+           at,
+           static_cast<int>(Max<int64_t>(-at, 0)),
+           static_cast<int>(Min<int64_t>(line.length - at, kGroupSize)),
+           ordinal + plan.position % kTileSize / kGroupSize,
+           strand * layout.records_per_strand + start / kGroupSize + ordinal};
 }
 
-// Sets the carry's `groups` and `tiles` for the warp's group, whose aggregate is `total`. On entry
-// they hold what the line starts from.
+// Sets the carry's `groups` and `tiles` for the warp's group, whose aggregate is `total`.
 template <class Op>
 __device__ __forceinline__ void ChainGroup(const Op& op, const ScanPlan& plan, const Group& group,
+                                           const Carry<Op>& initial,
                                            const typename Op::State& total,
                                            Record<typename Op::State>* own, Carry<Op>& carry) {
   const auto in_tile = static_cast<int>(group.number % kGroupsPerTile);
@@ -80,53 +85,63 @@ __device__ __forceinline__ void ChainGroup(const Op& op, const ScanPlan& plan, c
 
   const int first = tile == 0 ? static_cast<int>(plan.position % kTileSize / kGroupSize) : 0;
   typename Op::State earlier = op.Identity();
-  if (Lane() >= first && Lane() < in_tile) {
-    while (own[Lane() - in_tile].Read(earlier) == Published::kNothing) {
-    }
-  }
-  if (tile > 0) carry.groups = op.Identity();
+  if (Lane() >= first && Lane() < in_tile)
+    earlier = own[Lane() - in_tile].Await(Published::kAggregate);
+  carry.groups = tile == 0 ? initial.groups : op.Identity();
+  UPSWEEP_NO_UNROLL
   for (int lane = first; lane < in_tile; ++lane) {
     carry.groups = op.Combine(carry.groups, Shuffle(earlier, lane));
   }
-  carry.tiles = ChainTile<1>(op, carry.tiles, op.Combine(carry.groups, total),
-                             has_successor && ends_tile ? own : nullptr, own - in_tile - 1,
-                             kGroupsPerTile, tile);
+  // One warp looks back for each tile; the others take the result from the tile before.
+  if (has_successor && ends_tile) {
+    carry.tiles =
+        ChainTile(op, initial.tiles, op.Combine(carry.groups, total), own, kGroupsPerTile, tile);
+  } else {
+    carry.tiles = tile == 0 ? initial.tiles : own[-in_tile - 1].Await(Published::kPrefix);
+  }
 }
 
-// Replaces a staged group with its results. The whole warp calls it.
+// Replaces a staged group with its results. The whole warp calls it. `line_carry` is what the line
+// entered the call with; if the group ends the line, it becomes what the line leaves with, with its
+// last leaf still open.
 template <class Op, class Slot>
 __device__ __forceinline__ void ScanGroup(const Op& op, const ScanPlan& plan, const Group& group,
                                           const Stage<Op, Slot, int64_t>& stage,
-                                          Record<typename Op::State>* records) {
+                                          Record<typename Op::State>* records,
+                                          Carry<Op>& line_carry) {
   using State = typename Op::State;
   const int begin = Max(Lane() * kLeafSize, group.begin);
   const int end = Min((Lane() + 1) * kLeafSize, group.end);
-  const IndexCounter index{plan.IndexAt(group.line, group.at + begin), plan.reverse ? -1 : 1};
+  const IndexCounter index{plan.IndexAt(group.line, group.at + begin), plan.index_step};
   const bool starts_line = group.at + begin == 0 && begin < end;
+  const bool ends_line = group.at + end == group.line.length && begin < end;
 
-  const State aggregate =
-      stage.Fold(op, starts_line ? InitialCarry(op, plan, group.line.id).leaf : op.Identity(),
-                 begin, end, index);
-  Carry<Op> carry = InitialCarry(op, plan, group.line.id);
-  if (starts_line) BeginLine(op, plan, group.line, carry);
-  State total = group.at <= 0 ? carry.leaves : op.Identity();
-#pragma unroll(sizeof(State) <= 8 ? kLeavesPerGroup : 4)
-  for (int lane = 0; lane < kLeavesPerGroup; ++lane) {
-    if (lane == Lane()) carry.leaves = total;
-    total = op.Combine(total, Shuffle(aggregate, lane));
+  State leaf = op.Identity();
+  if (starts_line) leaf = line_carry.leaf;
+  leaf = stage.Fold(op, leaf, begin, end, index);
+  Carry<Op> carry = Carry<Op>::After(op, op.Identity());
+  if (group.at <= 0) carry.leaves = line_carry.leaves;
+  // Each lane stops at its own leaf, so the last one goes on to the group's aggregate.
+#pragma unroll(sizeof(State) <= 8 ? kLeavesPerGroup - 1 : 1)
+  for (int lane = 0; lane < kLeavesPerGroup - 1; ++lane) {
+    const State other = Shuffle(leaf, lane);
+    if (lane < Lane()) carry.leaves = op.Combine(carry.leaves, other);
   }
-  ChainGroup(op, plan, group, total, records + group.record, carry);
+  const State total = Shuffle(op.Combine(carry.leaves, leaf), kWarpSize - 1);
+  ChainGroup(op, plan, group, line_carry, total, records + group.record, carry);
 
-  if (!starts_line) carry.leaf = op.Identity();
+  if (starts_line) {
+    carry.leaf = line_carry.leaf;
+    carry.running = line_carry.running;
+  }
+  __syncwarp();
+  if (ends_line) line_carry = {carry.tiles, carry.groups, carry.leaves, leaf, leaf, false};
   if (begin % kLeafSize == 0) carry.OpenLeaf(op);
   const uint64_t overflows = stage.Walk(op, carry, begin, end, index, NoLineStarts());
   if (overflows != 0) plan.ReportOverflow(group.line, group.at + begin + __ffsll(overflows) - 1);
-  if (begin < end && group.at + end == group.line.length) {
-    carry.overflowed = (overflows >> (end - begin - 1)) != 0;
-    // The same State that the walk came to, which lets the compiler drop its unused work there.
-    carry.leaf = aggregate;
-    if (end % kLeafSize == 0) carry.CloseLeaf(op, plan.position + group.line.length);
-    EndLine(op, plan, group.line, carry);
+  if (ends_line) {
+    line_carry.running = carry.running;
+    line_carry.overflowed = (overflows >> (end - begin - 1)) != 0;
   }
 }
 
@@ -135,38 +150,55 @@ __global__ void __launch_bounds__(kPanelWidth<Slot>* kWarpSize,
                                   kBlocksToHold<typename Op::State, Slot> * 8 / kPanelWidth<Slot>)
     PanelKernel(const Op op, const __grid_constant__ ScanPlan plan, const PanelLayout layout,
                 Record<typename Op::State>* records) {
-  extern __shared__ uint4 shared[];
+  extern __shared__ uint4 planes[];
+  // One for each warp. The block's first threads set them up, and finish the lines.
   __shared__ Group groups[kPanelWidth<Slot>];
+  __shared__ Carry<Op> carries[kPanelWidth<Slot>];
   const auto stage_of = [&](int warp) {
     return Stage<Op, Slot, int64_t>(
-        plan, reinterpret_cast<std::byte*>(shared) + warp * layout.stage_bytes, kGroupSize);
+        plan, reinterpret_cast<std::byte*>(planes) + warp * layout.stage_bytes, kGroupSize);
   };
-  const int warps = layout.width * layout.panels_per_block;
-  const auto thread = static_cast<int>(threadIdx.x);
-  if (thread < warps) {
-    groups[thread] = FindGroup(
-        plan, layout, int64_t{blockIdx.x} * layout.panels_per_block + thread / layout.width,
-        thread % layout.width);
+  const uint32_t thread = threadIdx.x;
+  const auto width = static_cast<uint32_t>(layout.width);
+  const bool sets_up = thread < width * layout.panels_per_block;
+  if (sets_up) {
+    FindGroup(plan, layout, int64_t{blockIdx.x} * layout.panels_per_block + thread / width,
+              thread % width, groups[thread]);
   }
   __syncthreads();
 
   // For staging, neighbouring threads take neighbouring strands.
-  const int warp = thread / kWarpSize;
-  const int first_warp = warp - warp % layout.width;
-  const int moved_warp = first_warp + (thread - first_warp * kWarpSize) % layout.width;
-  const int share = (thread - first_warp * kWarpSize) / layout.width;
+  const uint32_t warp = thread / kWarpSize;
+  const uint32_t first_warp = warp - warp % width;
+  const uint32_t share = (thread - first_warp * kWarpSize) / width;
+  const uint32_t moved_warp = first_warp + (thread - first_warp * kWarpSize) - share * width;
   const Group& moved = groups[moved_warp];
   stage_of(moved_warp).Load(0, moved.line, moved.at, moved.begin, moved.end, share);
+  if (sets_up && !groups[thread].idle()) {
+    const Group& group = groups[thread];
+    if (plan.carry_in != nullptr) {
+      carries[thread] = static_cast<const Carry<Op>*>(plan.carry_in)[group.line.id];
+    } else {
+      carries[thread] = FreshCarry(op, plan, group.line.id);
+    }
+    if (group.at <= 0) BeginLine(op, plan, group.line, carries[thread]);
+  }
   AwaitLoads();
   __syncthreads();
 
-  if (groups[warp].begin < groups[warp].end) {
-    ScanGroup(op, plan, groups[warp], stage_of(warp), records);
-  }
+  if (!groups[warp].idle())
+    ScanGroup(op, plan, groups[warp], stage_of(warp), records, carries[warp]);
   __syncthreads();
   const auto end =
       static_cast<int>(Min<int64_t>(moved.end, plan.StoredResults(moved.line) - moved.at));
-  stage_of(moved_warp).Store(0, moved.line, moved.at, moved.begin, end, share);
+  if (!moved.idle()) stage_of(moved_warp).Store(0, moved.line, moved.at, moved.begin, end, share);
+  if (sets_up && !groups[thread].idle()) {
+    const Group& group = groups[thread];
+    if (group.at + group.end < group.line.length) return;
+    const int64_t position = plan.position + group.line.length;
+    if (position % kLeafSize == 0) carries[thread].CloseLeaf(op, position);
+    EndLine(op, plan, group.line, carries[thread]);
+  }
 }
 
 // Scans the lines that are longer than kShortLine.
@@ -177,8 +209,9 @@ absl::Status LaunchPanels(const Op& op, const ScanPlan& plan, const DeviceLimits
   PanelLayout layout{};
   // The padding spreads a row of the panel over the banks.
   layout.stage_bytes = Stage<Op, Slot, int64_t>::BytesFor(plan, kGroupSize) + 16;
-  const int warps =
-      std::min<int>(kPanelWidth<Slot>, limits.shared_bytes / (layout.stage_bytes + sizeof(Group)));
+  const int for_stages =
+      limits.shared_bytes - kPanelWidth<Slot> * (sizeof(Group) + sizeof(Carry<Op>)) - 64;
+  const int warps = std::min(kPanelWidth<Slot>, for_stages / layout.stage_bytes);
   layout.width =
       std::abs(plan.input.step) <= 1
           ? 1

@@ -8,55 +8,13 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "upsweep/kernels/cuda/slot.cuh"
 #include "upsweep/kernels/cuda/warp.cuh"
 #include "upsweep/kernels/layout.h"
 #include "upsweep/kernels/math/convert.h"
 #include "upsweep/kernels/order.h"
 
 namespace upsweep::kernels::cuda {
-
-// A Slot is the type in which a kernel holds elements. One of 8 bytes is an operator's Value and
-// serves every type by conversion; a narrower one is the operands' own type.
-template <class Slot>
-inline constexpr bool kConverts = sizeof(Slot) == 8;
-
-// Calls visit(T{}) with the operand's storage type.
-template <class Slot, class Visitor>
-__device__ __forceinline__ void VisitSlotType(DType dtype, const Visitor& visit) {
-  if constexpr (kConverts<Slot>) {
-    VisitDType(dtype, visit);
-  } else {
-    visit(Slot{});
-  }
-}
-
-template <class Slot, class T>
-__device__ __forceinline__ Slot ToSlot(T element) {
-  if constexpr (std::is_same_v<Slot, T>) {
-    return element;
-  } else {
-    return Widen<Slot>(element);
-  }
-}
-
-template <class T, class Slot>
-__device__ __forceinline__ T FromSlot(Slot slot) {
-  if constexpr (std::is_same_v<Slot, T>) {
-    return slot;
-  } else {
-    return Narrow<T>(slot);
-  }
-}
-
-// What an operator is given: f32 stays f32, which spares it some work.
-template <class Slot>
-__device__ __forceinline__ auto ValueOf(Slot slot) {
-  if constexpr (kIsFloat<Slot>) {
-    return Unpack(slot);
-  } else {
-    return Widen<uint64_t>(slot);
-  }
-}
 
 template <class T, int kCount>
 struct alignas(Min<size_t>(16, sizeof(T) * kCount)) Vector {
@@ -99,7 +57,7 @@ class Plane {
     }
     VisitSlotType<Slot>(operand.dtype, [&]<class T>(T) {
       if constexpr (kLoads<Slot, T>) {
-        LoadElements(static_cast<const T*>(operand.data) + offset, operand.step, begin, end, share);
+        LoadElements<T>(operand, offset, begin, end, share);
       }
     });
   }
@@ -121,31 +79,45 @@ class Plane {
   template <class T>
   __device__ __forceinline__ void StoreElements(const Operand& operand, int64_t offset, int begin,
                                                 int end, int share) const {
-    T* to = static_cast<T*>(operand.data) + offset + share * operand.step;
-    const int64_t stride = kWarpSize * operand.step;
-#pragma unroll 1
-    for (int batch = 0; batch < end; batch += kStoreBatch * kWarpSize) {
-      const Plane part(memory_ + batch * sizeof(Slot));
+    Cursor<T> to(operand, offset + share * operand.step, kWarpSize);
+    ForBatches<kStoreBatch>(begin, end, share, [&](const Plane& part, const auto& wanted) {
       UPSWEEP_UNROLL
-      for (int k = 0; k < kStoreBatch; ++k, to += stride) {
-        const int i = k * kWarpSize + share;
-        if (Within(batch + i, begin, end)) *to = FromSlot<T>(part[i]);
+      for (int k = 0; k < kStoreBatch; ++k, to.Advance()) {
+        if (wanted(k)) *to = FromSlot<T>(part[k * kWarpSize + share]);
       }
-    }
+    });
   }
 
  private:
   // Multiples of the permutation's period, so that every batch has the same addresses.
-  static constexpr int kStoreBatch = sizeof(Slot) == 2 ? 16 : 8;
+  static constexpr int kStoreBatch = 8;
   static constexpr int kLoadBatch = 16;
 
   static __device__ __forceinline__ uint32_t OffsetOf(int index) {
     const uint32_t byte = index * sizeof(Slot);
-    return byte ^ ((byte >> (sizeof(Slot) == 8 ? 4 : 3)) & 0x70);
+    return byte ^ ((byte >> (sizeof(Slot) == 8 ? 4 : 3)) & (sizeof(Slot) == 2 ? 0x30 : 0x70));
   }
 
-  static __device__ __forceinline__ bool Within(int i, int begin, int end) {
-    return static_cast<uint32_t>(i - begin) < static_cast<uint32_t>(end - begin);
+  // Calls move(part, wanted) for each batch. The thread's k-th element of it is part[32 k + share],
+  // and is moved if wanted(k). A whole group of one type skips that test.
+  template <int kBatch, class Move>
+  __device__ __forceinline__ void ForBatches(int begin, int end, int share,
+                                             const Move& move) const {
+    constexpr int kSize = kBatch * kWarpSize;
+    if (!kConverts<Slot> && end - begin == kGroupSize) {
+      UPSWEEP_NO_UNROLL
+      for (int batch = 0; batch < kGroupSize; batch += kSize) {
+        move(Plane(memory_ + batch * sizeof(Slot)), [](int) { return true; });
+      }
+      return;
+    }
+    UPSWEEP_NO_UNROLL
+    for (int batch = 0; batch < end; batch += kSize) {
+      move(Plane(memory_ + batch * sizeof(Slot)), [=](int k) {
+        return static_cast<uint32_t>(batch + share - begin + k * kWarpSize) <
+               static_cast<uint32_t>(end - begin);
+      });
+    }
   }
 
   static __device__ __forceinline__ bool MovesChunks(const Operand& operand, int64_t offset,
@@ -167,32 +139,28 @@ class Plane {
   }
 
   template <class T>
-  __device__ __forceinline__ void LoadElements(const T* from, int64_t step, int begin, int end,
-                                               int share) const {
+  __device__ __forceinline__ void LoadElements(const Operand& operand, int64_t offset, int begin,
+                                               int end, int share) const {
     constexpr bool kDirect = std::is_same_v<Slot, T> && sizeof(T) >= 4;
-    from += share * step;
-    const int64_t stride = kWarpSize * step;
-#pragma unroll 1
-    for (int batch = 0; batch < end; batch += kLoadBatch * kWarpSize) {
-      const Plane part(memory_ + batch * sizeof(Slot));
+    constexpr int kBatch = kDirect ? kStoreBatch : kLoadBatch;
+    Cursor<T> from(operand, offset + share * operand.step, kWarpSize);
+    ForBatches<kBatch>(begin, end, share, [&](const Plane& part, const auto& wanted) {
       // All of a batch is requested before any of it is used.
-      [[maybe_unused]] T elements[kLoadBatch] = {};
+      [[maybe_unused]] T elements[kBatch] = {};
       UPSWEEP_UNROLL
-      for (int k = 0; k < kLoadBatch; ++k, from += stride) {
-        const int i = k * kWarpSize + share;
-        if (!Within(batch + i, begin, end)) continue;
+      for (int k = 0; k < kBatch; ++k, from.Advance()) {
+        if (!wanted(k)) continue;
         if constexpr (kDirect) {
-          __pipeline_memcpy_async(&part[i], from, sizeof(T));
+          __pipeline_memcpy_async(&part[k * kWarpSize + share], &*from, sizeof(T));
         } else {
           elements[k] = *from;
         }
       }
       if constexpr (!kDirect) {
         UPSWEEP_UNROLL
-        for (int k = 0; k < kLoadBatch; ++k)
-          part[k * kWarpSize + share] = ToSlot<Slot>(elements[k]);
+        for (int k = 0; k < kBatch; ++k) part[k * kWarpSize + share] = ToSlot<Slot>(elements[k]);
       }
-    }
+    });
   }
 
   std::byte* memory_;

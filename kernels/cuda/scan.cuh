@@ -5,21 +5,39 @@
 #define UPSWEEP_KERNELS_CUDA_SCAN_CUH_
 
 #include <cstdlib>
+#include <limits>
 
 #include "absl/status/status.h"
 #include "upsweep/kernels/cuda/line_kernel.cuh"
 #include "upsweep/kernels/cuda/pack_kernel.cuh"
 #include "upsweep/kernels/cuda/panel_kernel.cuh"
+#include "upsweep/kernels/cuda/tile_kernel.cuh"
 #include "upsweep/kernels/operators/config.h"
 #include "upsweep/kernels/scan_plan.h"
 
 namespace upsweep::kernels::cuda {
 
+// What the tile and pack kernels need: whole rows, and a tile's worth of shared memory.
+template <class Slot, class Op>
+bool CanStageRows(const ScanPlan& plan, const DeviceLimits& limits) {
+  const bool whole_lines = plan.carry_in == nullptr && plan.carry_out == nullptr;
+  const bool narrow_indices = plan.indices.data == nullptr ||
+                              plan.first_index + plan.length <= std::numeric_limits<int32_t>::max();
+  // The static part is about a State for each thread.
+  const size_t bytes = Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize) +
+                       2 * kTileThreads * sizeof(typename Op::State);
+  return std::abs(plan.input.step) == 1 && plan.length > 0 && whole_lines && narrow_indices &&
+         bytes <= static_cast<size_t>(limits.shared_bytes);
+}
+
 template <class Slot, class Op>
 absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& environment) {
   UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
   const bool ragged = plan.offsets != nullptr;
-  if (PacksApply<Slot, Op>(plan, limits)) {
+  const bool rows = CanStageRows<Slot, Op>(plan, limits);
+  if (rows && !ragged && plan.length > kTileSize / 2)
+    return LaunchTiles<Slot>(op, plan, environment);
+  if (rows && LinesCanShareAPack<Op>(plan)) {
     UPSWEEP_RETURN_IF_ERROR(LaunchPacks<Slot>(op, plan, environment));
     // Empty lines have nothing but a total.
     if (!ragged || plan.totals.data == nullptr) return absl::OkStatus();

@@ -74,6 +74,15 @@ class Stage {
     }
   }
 
+  // Takes a staged result as a line's total.
+  __device__ __forceinline__ void StoreTotal(int element, int64_t line) const {
+    VisitSlotType<Slot>(plan_.totals.dtype, [&]<class T>(T) {
+      if constexpr (kStores<Slot, T>) {
+        static_cast<T*>(plan_.totals.data)[line] = FromSlot<T>(values_[element]);
+      }
+    });
+  }
+
   // Appends elements [begin, end) to `state`. The whole warp calls it.
   __device__ __forceinline__ State Fold(const Op& op, State state, int begin, int end,
                                         IndexCounter index) const {

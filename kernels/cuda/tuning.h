@@ -18,22 +18,19 @@ inline constexpr int kColumnsToFill = 384;
 // room for the line that straddles its edge, which would otherwise take a block of its own.
 inline constexpr int kShortLinesWindow = 7424;
 
-#ifndef LB
-#define LB 4
-#endif
-// How many earlier tiles each lane inspects in one step of look-back along a single line. A step
-// has to cover the tiles that start while it lasts.
-template <class State>
-inline constexpr int kLookBackDepth = sizeof(State) <= 8    ? LB
-                                      : sizeof(State) <= 16 ? 2
-                                                            : 1;
-
-// How many blocks of 256 threads a multiprocessor should hold, which caps their registers.
+// How many blocks of 256 threads a multiprocessor should hold, which caps their registers. No
+// kernel may spill: with so many threads, spills reach main memory and can double its traffic.
 template <class State, class Slot>
-inline constexpr int kBlocksToHold = sizeof(Slot) == 8    ? (sizeof(State) > 32 ? 2 : 3)
-                                     : sizeof(State) > 16 ? 3
-                                     : sizeof(State) > 8  ? 4
-                                                          : 6;
+inline constexpr int kBlocksToHold = sizeof(State) > 32 || (sizeof(State) > 16 && sizeof(Slot) == 8)
+                                         ? 2
+                                     : sizeof(State) > 16 || sizeof(Slot) == 8 ? 3
+                                     : sizeof(State) > 8                       ? 4
+                                                                               : 5;
+
+// The tile kernel needs fewer registers, and more blocks to cover its wait for the relay.
+template <class State, class Slot>
+inline constexpr int kTileBlocks =
+    kBlocksToHold<State, Slot> + (sizeof(State) <= 16 && sizeof(Slot) < 8 ? 1 : 0);
 
 // The columns that a block of the panel kernel takes side by side: at least a 32-byte sector.
 template <class Slot>

@@ -12,6 +12,11 @@ inline constexpr unsigned kWholeWarp = 0xffffffff;
 
 __device__ __forceinline__ int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
+// The first lane for which the condition holds, or kWarpSize.
+__device__ __forceinline__ int FirstLane(bool condition) {
+  return __clz(static_cast<int>(__brev(__ballot_sync(kWholeWarp, condition))));
+}
+
 template <class T>
 __device__ __forceinline__ T Shuffle(const T& value, int lane) {
   uint32_t words[CeilDiv<size_t>(sizeof(T), 4)] = {};

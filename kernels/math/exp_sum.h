@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/math/convert.h"
 #include "upsweep/kernels/portable.h"
@@ -34,9 +35,9 @@ UPSWEEP_INLINE double ExpSeries(double r) {
   }
 }
 
-// log(sum x 2^exponent) for a positive normal `sum`. It never decreases as that value grows:
-// t below is one rounding of an increasing function, and the series of log(m) = 2 atanh(t) has
-// only positive terms, so that every operation is monotone.
+// log(sum x 2^exponent) for a positive normal `sum` and an i64 or a small f64 exponent. It never
+// decreases as that value grows: t below is one rounding of an increasing function, and the series
+// of log(m) = 2 atanh(t) has only positive terms, so that every operation is monotone.
 template <int kTerms, class Exponent>
 UPSWEEP_INLINE double MonotoneLog(double sum, Exponent exponent) {
   // Without its last bit, m + 1 is exact.
@@ -49,41 +50,49 @@ UPSWEEP_INLINE double MonotoneLog(double sum, Exponent exponent) {
   // Capped, a binade's last result is at most the next one's first.
   double fraction = Min(t * series, kLn2);
   const auto binade = static_cast<double>(exponent + (ExponentField(sum) - 1023));
-  if constexpr (sizeof(Exponent) == 8) {
+  if constexpr (std::is_integral_v<Exponent>) {
     // Here several binades round to one double, and the fraction would fall between them.
     fraction = fabs(binade) < 0x1p53 ? fraction : 0.0;
   }
   return fma(binade, kLn2, fraction);
 }
 
-// Precise enough for results of f32 or narrower: sum x 2^exponent with an f64 sum.
+// Precise enough for results of f32 or narrower: sum x 2^exponent with an f64 sum. The exponent is
+// a multiple of 512, so that for most data it is the same everywhere and adding is one operation.
 struct NarrowExpSum {
   // From this magnitude on, the largest element is the answer to within the promised error.
   static constexpr double kLimit = 0x1p29;
 
   double sum;
-  int32_t exponent;
+  double exponent;
 
-  static UPSWEEP_INLINE NarrowExpSum Zero() { return {0.0, -(1 << 30)}; }
+  static UPSWEEP_INLINE NarrowExpSum Zero() { return {0.0, 0.0}; }
 
   // exp(x) for |x| <= kLimit.
   static UPSWEEP_INLINE NarrowExpSum Exp(double x) {
-    constexpr double kShifter = 0x1.8p52;
-    const double shifted = fma(x, kLog2E, kShifter);
-    const double r = fma(kShifter - shifted, kLn2, x);
-    return {ExpSeries<9>(r), static_cast<int32_t>(BitCast<uint64_t>(shifted))};
+    // Adding one of these rounds to an integer, or to a multiple of 512.
+    constexpr double kToInteger = 0x1.8p52;
+    constexpr double kToMultiple = 0x1.8p61;
+    const double shifted = fma(x, kLog2E, kToInteger);
+    const double k = shifted - kToInteger;
+    const double coarse = (k + kToMultiple) - kToMultiple;
+    const uint64_t fine = BitCast<uint64_t>(shifted - coarse) << 52;
+    return {BitCast<double>(BitCast<uint64_t>(ExpSeries<9>(fma(-k, kLn2, x))) + fine), coarse};
   }
 
   UPSWEEP_INLINE NarrowExpSum OrZero(bool keep) const {
-    return {keep ? sum : Zero().sum, keep ? exponent : Zero().exponent};
+    return {keep ? sum : 0.0, keep ? exponent : 0.0};
   }
 
-  // One rounding of the exact sum, as both factors are powers of two.
+  // One rounding of the exact sum, whichever way it goes.
   UPSWEEP_INLINE NarrowExpSum Plus(NarrowExpSum other) const {
-    const int32_t top = Max(exponent, other.exponent);
-    return {fma(sum, PowerOfTwo(Max(exponent - top, -1023)),
-                other.sum * PowerOfTwo(Max(other.exponent - top, -1023))),
-            top};
+    if (exponent == other.exponent) [[likely]] {
+      return {sum + other.sum, exponent};
+    }
+    const bool leads = other.sum == 0 || (sum != 0 && exponent > other.exponent);
+    const double factor = fabs(exponent - other.exponent) == 512 ? 0x1p-512 : 0.0;
+    return {fma(leads ? other.sum : sum, factor, leads ? sum : other.sum),
+            leads ? exponent : other.exponent};
   }
 
   UPSWEEP_INLINE double Log() const { return MonotoneLog<10>(sum, exponent); }

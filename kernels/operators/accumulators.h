@@ -14,16 +14,17 @@
 
 namespace upsweep::kernels {
 
-using Accumulator =
-    std::variant<FloatSum, IntegerSum, FloatProd, IntegerProd, FloatExtremum, IntegerExtremum,
-                 LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence>;
+using Accumulator = std::variant<FloatSum<false>, IntegerSum, FloatProd, IntegerProd, FloatExtremum,
+                                 IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>,
+                                 Recurrence, FloatSum<true>>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
   const Direction direction = op == Operator::kMin ? Direction::kMin : Direction::kMax;
   switch (op) {
     case Operator::kSum:
-      return floats ? Accumulator(FloatSum(config)) : IntegerSum(config);
+      if (!floats) return IntegerSum(config);
+      return config.skip_nan ? Accumulator(FloatSum<true>()) : FloatSum<false>();
     case Operator::kProd:
       return floats ? Accumulator(FloatProd(config)) : IntegerProd(config);
     case Operator::kMin:

@@ -17,6 +17,8 @@ enum class Direction : uint8_t { kMin, kMax };
 template <class Key>
 class Extremum {
  public:
+  static constexpr bool kIdempotent = true;
+
   struct State {
     Key key;
     int64_t index;
@@ -38,7 +40,13 @@ class Extremum {
   }
 
   static UPSWEEP_INLINE State Choose(bool take_right, State left, State right) {
+#ifdef __CUDA_ARCH__
     return {take_right ? right.key : left.key, take_right ? right.index : left.index};
+#else
+    // On a CPU a predicted branch takes the comparison off the serial chain; a select would not.
+    if (__builtin_expect_with_probability(take_right, false, 0.999)) return right;
+    return left;
+#endif
   }
 };
 

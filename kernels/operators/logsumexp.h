@@ -20,13 +20,14 @@ class LogSumExp {
   using HotTypes =
       std::conditional_t<std::is_same_v<ExpSum, NarrowExpSum>, TypeList<float>, TypeList<>>;
 
-  // Decides the outputs that the sum cannot give exactly. -inf counts as no element.
+  // Decides the outputs that the sum cannot give exactly.
   struct Peak {
     double largest;
-    uint32_t seen;
+    // How many elements there were, -inf not counted; NaN after a NaN.
+    double count;
 
     UPSWEEP_INLINE Peak With(Peak other) const {
-      return {Max(largest, other.largest), seen | other.seen | (seen & other.seen & kOne) << 1};
+      return {Max(largest, other.largest), count + other.count};
     }
   };
 
@@ -35,14 +36,19 @@ class LogSumExp {
     Peak peak;
   };
 
-  explicit LogSumExp(const OperatorConfig& config) : of_nan_(config.skip_nan ? 0 : kNanSeen) {}
+  explicit LogSumExp(const OperatorConfig& config) : count_of_nan_(config.skip_nan ? 0 : kNan) {}
 
   UPSWEEP_INLINE State Identity() const { return {ExpSum::Zero(), {-kInfinity, 0}}; }
-  UPSWEEP_INLINE State Seed(Value init) const { return Lift(init, kNanSeen); }
+  UPSWEEP_INLINE State Seed(Value init) const { return StateOf(init, kNan); }
+
+  template <class V>
+  UPSWEEP_INLINE State Lift(const Element<V>& element) const {
+    return StateOf(element.value, count_of_nan_);
+  }
 
   template <class V>
   UPSWEEP_INLINE State Append(const State& state, const Element<V>& element) const {
-    return Combine(state, Lift(element.value, of_nan_));
+    return Combine(state, Lift(element));
   }
 
   UPSWEEP_INLINE State Combine(const State& left, const State& right) const {
@@ -57,29 +63,25 @@ class LogSumExp {
   }
 
   UPSWEEP_INLINE Value Finish(const State& state) const {
-    const double largest = state.peak.largest;
-    const double of_many = Max(largest, Min(state.sum.Log(), ExpSum::kLimit));
-    const bool many = ((state.peak.seen & kMany) != 0) & (largest > -ExpSum::kLimit);
-    const double result = many ? of_many : largest;
-    return (state.peak.seen & kNanSeen) != 0 ? kNan : result;
+    const auto [largest, count] = state.peak;
+    const double log = Min(state.sum.Log(), ExpSum::kLimit);
+    const bool by_log = (count > 1) & (largest > -ExpSum::kLimit) & (log > largest);
+    const double otherwise = IsNan(count) ? count : largest;
+    return by_log ? log : otherwise;
   }
 
  private:
-  static constexpr uint32_t kOne = 1;
-  static constexpr uint32_t kMany = 2;
-  static constexpr uint32_t kNanSeen = 4;
-
   template <class V>
-  static UPSWEEP_INLINE State Lift(V x, uint32_t of_nan) {
+  static UPSWEEP_INLINE State StateOf(V x, double count_of_nan) {
     constexpr V kLimit = ExpSum::kLimit;
     constexpr V kZero = -kInfinity;
     const bool counts = x > kZero;
-    const ExpSum term = ExpSum::Exp(x > -kLimit ? Min(x, kLimit) : -kLimit);
-    const uint32_t otherwise = IsNan(x) ? of_nan : 0;
-    return {term.OrZero(counts), {counts ? x : kZero, counts ? kOne : otherwise}};
+    const ExpSum term = ExpSum::Exp(Min(x > -kLimit ? x : -kLimit, kLimit));
+    const double otherwise = IsNan(x) ? count_of_nan : 0.0;
+    return {term.OrZero(counts), {counts ? x : kZero, counts ? 1.0 : otherwise}};
   }
 
-  uint32_t of_nan_;
+  double count_of_nan_;
 };
 
 }  // namespace upsweep::kernels

@@ -21,7 +21,7 @@ class Recurrence {
   struct State {
     Scaled a;
     double b;
-    bool started;
+    uint64_t started;  // as wide as the rest, as padding would take registers on a GPU
   };
 
   explicit Recurrence(const OperatorConfig& config)
@@ -29,15 +29,15 @@ class Recurrence {
         has_coefficients_(config.has_coefficients),
         skip_nan_(config.skip_nan) {}
 
-  UPSWEEP_INLINE State Identity() const { return {Scaled::One(), 0.0, false}; }
-  UPSWEEP_INLINE State Seed(Value init) const { return {Scaled::One(), init, true}; }
+  UPSWEEP_INLINE State Identity() const { return {Scaled::One(), 0.0, 0}; }
+  UPSWEEP_INLINE State Seed(Value init) const { return {Scaled::One(), init, 1}; }
 
   template <class V>
   UPSWEEP_INLINE State Advance(const State& state, const Element<V>& element) const {
     const double b = element.value;
-    const double next = state.started ? fma(Coefficient(element), state.b, b) : b;
+    const double next = state.started != 0 ? fma(Coefficient(element), state.b, b) : b;
     const bool skip = Skips(element);
-    return {state.a, skip ? state.b : next, static_cast<bool>(state.started | !skip)};
+    return {state.a, skip ? state.b : next, skip ? state.started : 1};
   }
 
   template <class V>
@@ -48,9 +48,9 @@ class Recurrence {
   }
 
   UPSWEEP_INLINE State Combine(const State& left, const State& right) const {
-    const double both = left.started ? right.a.MultiplyAdd(left.b, right.b) : right.b;
-    return {left.a.Times(right.a), right.started ? both : left.b,
-            static_cast<bool>(left.started | right.started)};
+    const double both = left.started != 0 ? right.a.MultiplyAdd(left.b, right.b) : right.b;
+    return {left.a.Times(right.a), right.started != 0 ? both : left.b,
+            left.started | right.started};
   }
 
   UPSWEEP_INLINE Value Finish(const State& state) const { return state.b; }

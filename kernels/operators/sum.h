@@ -2,19 +2,20 @@
 #define UPSWEEP_KERNELS_OPERATORS_SUM_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/operators/config.h"
 #include "upsweep/kernels/order.h"
 
 namespace upsweep::kernels {
 
+// Looking for NaN would take a fifth of a plain sum's instructions, so that is a type of its own.
+template <bool kSkipsNan>
 class FloatSum {
  public:
   using Value = double;
   using State = double;
-  using HotTypes = TypeList<float, BFloat16, Float16>;
-
-  explicit FloatSum(const OperatorConfig& config) : skip_nan_(config.skip_nan) {}
+  using HotTypes = std::conditional_t<kSkipsNan, TypeList<>, TypeList<float, BFloat16, Float16>>;
 
   // Only -0 leaves every sum, -0 included, as it is.
   UPSWEEP_INLINE State Identity() const { return -0.0; }
@@ -23,7 +24,7 @@ class FloatSum {
 
   template <class V>
   UPSWEEP_INLINE State Append(State sum, const Element<V>& element) const {
-    return sum + ((skip_nan_ & IsNan(element.value)) ? V{0} : element.value);
+    return sum + (kSkipsNan && IsNan(element.value) ? V{0} : element.value);
   }
 
   UPSWEEP_INLINE State Combine(State left, State right) const { return left + right; }
@@ -33,9 +34,6 @@ class FloatSum {
   }
 
   UPSWEEP_INLINE Value Finish(State sum) const { return sum; }
-
- private:
-  bool skip_nan_;
 };
 
 class IntegerSum : public WrappingAccumulator {
