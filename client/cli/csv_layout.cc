@@ -1,8 +1,11 @@
 #include "client/cli/csv_layout.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -19,17 +22,29 @@ namespace {
 // Enough to get past any title and see the table's form.
 constexpr size_t kSampleRows = 200;
 
-bool IsNumber(const Cell& cell) {
-  return ParseNumber(cell.Trimmed(), DecimalMark::kPoint) ||
-         ParseNumber(cell.Trimmed(), DecimalMark::kComma);
+std::optional<Number> NumberIn(const Cell& cell) {
+  const std::optional<Number> number = ParseNumber(cell.Trimmed(), DecimalMark::kPoint);
+  return number ? number : ParseNumber(cell.Trimmed(), DecimalMark::kComma);
 }
 
-bool IsWord(const Cell& cell) { return !cell.Trimmed().empty() && !IsNumber(cell); }
+bool IsNumber(const Cell& cell) { return NumberIn(cell).has_value(); }
+
+// Text that could be a name or a label: neither a value, however written, nor a stand-in for one.
+bool IsWord(const Cell& cell) {
+  constexpr std::array<absl::string_view, 10> kStandIns = {
+      "-", "--", "?", ".", "None", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"};
+  absl::string_view text = cell.Trimmed();
+  if (IsMissing(text) || IsNumber(cell) || std::ranges::count(kStandIns, text) > 0) return false;
+  text.remove_prefix(std::min(text.find_first_not_of("<>=~+"), text.size()));
+  return !IsAmount(text);
+}
 
 bool HasNumber(const Row& row) { return std::ranges::any_of(row.cells, IsNumber); }
 
+// A row that starts with #N/A is data.
 bool IsComment(const Row& row) {
-  return !row.cells.empty() && absl::StartsWith(row.cells.front().raw, "#");
+  return !row.cells.empty() && absl::StartsWith(row.cells.front().raw, "#") &&
+         IsWord(row.cells.front());
 }
 
 bool Fits(const Row& row, size_t width) {
@@ -105,31 +120,112 @@ size_t FindWidth(std::span<const Row> rows) {
   return width;
 }
 
-// Whether the numbers of a first row may well be names: years in order, or the 0, 1, 2 that
-// pandas writes above columns that have none.
-bool MayBeNames(const Row& first, const Row& second) {
-  std::vector<double> values;
-  bool fractions_below = true;
-  for (size_t i = 0; i < std::min(first.cells.size(), second.cells.size()); ++i) {
-    const auto number = ParseNumber(first.cells[i].Trimmed(), DecimalMark::kPoint);
-    if (!number) continue;
-    if (number->kind != Number::Kind::kSigned) return false;
-    values.push_back(number->real);
-    fractions_below = fractions_below && absl::StrContains(second.cells[i].raw, ".");
+// For each column, whether numbers outnumber words in it.
+std::vector<bool> FindNumericColumns(std::span<const Row> rows, size_t width) {
+  std::vector<int64_t> lead(width);
+  for (const Row& row : rows) {
+    if (!Fits(row, width)) continue;
+    for (size_t i = 0; i < width; ++i) {
+      if (IsNumber(row.cells[i])) ++lead[i];
+      if (IsWord(row.cells[i])) --lead[i];
+    }
   }
-  if (values.size() < 2 ||
-      std::ranges::adjacent_find(values, std::greater_equal()) != values.end()) {
-    return false;
+  std::vector<bool> numeric(width);
+  for (size_t i = 0; i < width; ++i) numeric[i] = lead[i] > 0;
+  return numeric;
+}
+
+// A year, a month or a day: 2020, 202001, 20200131.
+bool IsPeriod(const Number& number) {
+  if (number.kind != Number::Kind::kSigned) return false;
+  const auto is_year = [](uint64_t n) { return n >= 1800 && n <= 2100; };
+  const auto is_month = [&](uint64_t n) { return is_year(n / 100) && (n % 100) - 1 < 12; };
+  const uint64_t n = number.bits;
+  return is_year(n) || is_month(n) || (is_month(n / 100) && (n % 100) - 1 < 31);
+}
+
+// The numbers of a table's first row, beside those under them.
+struct Contrast {
+  std::vector<Number> top;
+  std::vector<Number> below;
+  // The row has a label, or the empty corner above a column of labels.
+  bool labelled = false;
+  bool word_above_numbers = false;
+};
+
+Contrast ContrastFirstRow(std::span<const Row> rows, size_t width) {
+  const std::vector<Cell>& first = rows.front().cells;
+  const std::vector<bool> numeric = FindNumericColumns(rows.subspan(1), width);
+  Contrast contrast{.labelled = first.front().Trimmed().empty()};
+  for (size_t i = 0; i < width; ++i) {
+    const std::optional<Number> top = NumberIn(first[i]);
+    if (!top) {
+      const bool is_word = IsWord(first[i]);
+      contrast.labelled = contrast.labelled || is_word || !numeric[i];
+      contrast.word_above_numbers = contrast.word_above_numbers || (is_word && numeric[i]);
+      continue;
+    }
+    contrast.top.push_back(*top);
+    for (const Row& row : rows.subspan(1)) {
+      if (!Fits(row, width)) continue;
+      if (const auto number = NumberIn(row.cells[i])) contrast.below.push_back(*number);
+    }
   }
-  if (values.front() >= 1900 && values.back() <= 2100) return true;
-  return values.front() == 0 && values.back() == static_cast<double>(values.size() - 1) &&
-         (fractions_below || first.cells.front().raw.empty());
+  return contrast;
+}
+
+// Whether the numbers are integers that rise by one, or fall by one.
+bool IsCount(std::span<const Number> numbers) {
+  if (numbers.size() < 2) return false;
+  const double step = numbers[1].real - numbers[0].real;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (numbers[i].kind != Number::Kind::kSigned) return false;
+    if (i > 0 && numbers[i].real - numbers[i - 1].real != step) return false;
+  }
+  return std::abs(step) == 1;
+}
+
+bool AreDistinctPeriods(std::span<const Number> numbers) {
+  std::set<uint64_t> seen;
+  return std::ranges::all_of(numbers, [&](const Number& number) {
+    return IsPeriod(number) && seen.insert(number.bits).second;
+  });
+}
+
+// How far a first row that holds numbers looks like the columns' names.
+enum class Doubt : uint8_t { kNone, kSlight, kStrong };
+
+Doubt DoubtAbout(const Contrast& contrast) {
+  const auto& [top, below, labelled, word_above_numbers] = contrast;
+  if (word_above_numbers) return Doubt::kStrong;
+  if (below.empty()) return Doubt::kNone;
+  if (AreDistinctPeriods(top)) {
+    if (top.size() > 1) return Doubt::kStrong;
+    if (!std::ranges::all_of(below, IsPeriod)) {
+      const double period = top.front().real;
+      const bool blends_in = std::ranges::any_of(below, [period](const Number& number) {
+        return number.real >= period / 2 && number.real <= period * 2;
+      });
+      return blends_in && !labelled ? Doubt::kSlight : Doubt::kStrong;
+    }
+  }
+  // Months or weeks, or the 0, 1, 2 that pandas writes above columns that have no names.
+  if (IsCount(top)) {
+    const bool fractions_below = std::ranges::all_of(
+        below, [](const Number& number) { return number.kind == Number::Kind::kFloat; });
+    if (labelled || fractions_below) return Doubt::kStrong;
+    if (top.size() > 2 || top.front().real == 0) return Doubt::kSlight;
+  }
+  return labelled ? Doubt::kSlight : Doubt::kNone;
 }
 
 // Which of the rows above the first numbers is the header. It is the first to name every column,
 // so that a faulty row below it is reported, and never mistaken for the header under a title.
-std::optional<size_t> FindHeaderAmong(std::span<const Row> above, const Row* first_data,
+// A row is a header only if it has a word above numbers: otherwise it is data with values missing.
+std::optional<size_t> FindHeaderAmong(std::span<const Row> above, std::span<const Row> data,
                                       size_t width) {
+  std::vector<bool> numeric = FindNumericColumns(data, width);
+  if (std::ranges::count(numeric, true) == 0) numeric.flip();
   const auto is_blank = [](const Cell& cell) { return cell.Trimmed().empty(); };
   std::optional<size_t> found;
   for (size_t i = 0; i < above.size(); ++i) {
@@ -139,11 +235,12 @@ std::optional<size_t> FindHeaderAmong(std::span<const Row> above, const Row* fir
         above.subspan(i + 1), [](const Row& later) { return later.FilledWidth() == 0; });
     // In a single column a title is as wide as the header, but an empty row sets it apart.
     if (!is_last && (IsComment(row) || (width == 1 && above[i + 1].FilledWidth() == 0))) continue;
-    // The first column, which holds the rows' labels, often has no name.
-    if (std::ranges::none_of(std::span(row.cells).subspan(1, width - 1), is_blank)) return i;
     for (size_t column = 0; column < width; ++column) {
-      const bool heads_numbers = first_data == nullptr || IsNumber(first_data->cells[column]);
-      if (heads_numbers && IsWord(row.cells[column])) found = i;
+      if (numeric[column] && IsWord(row.cells[column])) found = i;
+    }
+    // The first column, which holds the rows' labels, often has no name.
+    if (found == i && std::ranges::none_of(std::span(row.cells).subspan(1, width - 1), is_blank)) {
+      break;
     }
   }
   return found;
@@ -156,7 +253,7 @@ struct Start {
 };
 
 absl::StatusOr<Start> FindStart(std::span<const Row> rows, size_t width,
-                                std::optional<bool> has_header) {
+                                std::optional<bool> has_header, std::vector<std::string>* notes) {
   const auto first_where = [&](auto predicate) -> size_t {
     return std::ranges::find_if(rows, predicate) - rows.begin();
   };
@@ -168,7 +265,8 @@ absl::StatusOr<Start> FindStart(std::span<const Row> rows, size_t width,
     return Fits(row, width) && HasNumber(row) && !absl::StartsWith(row.cells.front().raw, "# ");
   });
   const Row* first_data = data < rows.size() ? &rows[data] : nullptr;
-  if (const auto header = FindHeaderAmong(rows.first(data), first_data, width)) {
+  const std::span<const Row> sample = rows.subspan(data, std::min(rows.size() - data, kSampleRows));
+  if (const auto header = FindHeaderAmong(rows.first(data), sample, width)) {
     return Start{header, *header + 1};
   }
 
@@ -180,10 +278,20 @@ absl::StatusOr<Start> FindStart(std::span<const Row> rows, size_t width,
                     rows[body].line,
                     ", and if the commas below it are part of the numbers, --separator semicolon");
   }
-  if (data + 1 < rows.size() && MayBeNames(rows[data], rows[data + 1])) {
-    return BadInput("line ", rows[data].line,
-                    " may be the columns' names or their first numbers; pass --header yes or "
-                    "--header no");
+  if (first_data == nullptr) return Start{std::nullopt, body};
+
+  const Doubt doubt = DoubtAbout(ContrastFirstRow(sample, width));
+  if (doubt == Doubt::kStrong) {
+    const int64_t line = first_data->line;
+    const bool has_rows_above =
+        std::ranges::any_of(rows.first(data), [](const Row& row) { return !row.cells.empty(); });
+    return BadInput("line ", line, " may be the columns' names or their first numbers; pass ",
+                    has_rows_above ? absl::StrCat("--skip-lines ", line - 1, " and ") : "",
+                    "--header yes or --header no");
+  }
+  if (doubt == Doubt::kSlight || (body < data && std::ranges::any_of(rows[body].cells, IsWord))) {
+    notes->push_back(absl::StrCat("line ", rows[body].line,
+                                  " is read as data; if it names the columns, pass --header yes"));
   }
   return Start{std::nullopt, body};
 }
@@ -242,7 +350,7 @@ absl::StatusOr<CsvLayout> FindLayout(absl::string_view text, const CsvOptions& o
   const size_t width = FindWidth(rows);
   if (width == 0) return BadInput("it is empty");
 
-  ASSIGN_OR_RETURN(const Start start, FindStart(rows, width, options.has_header));
+  ASSIGN_OR_RETURN(const Start start, FindStart(rows, width, options.has_header, notes));
   layout.has_header = start.header.has_value();
   if (start.header) {
     const Row& header = rows[*start.header];

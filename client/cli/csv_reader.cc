@@ -11,30 +11,12 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "client/cli/csv_layout.h"
 #include "client/cli/messages.h"
 #include "client/status_macros.h"
 
 namespace upsweep::cli {
 namespace {
-
-bool IsMissing(absl::string_view text) {
-  return text.empty() || absl::EqualsIgnoreCase(text, "NA") ||
-         absl::EqualsIgnoreCase(text, "N/A") || absl::EqualsIgnoreCase(text, "#N/A") ||
-         absl::EqualsIgnoreCase(text, "NULL");
-}
-
-// A number with a currency, a unit or an accountant's sign: $5, 5 kg, 5%, (5), 5-.
-bool IsAmount(absl::string_view text) {
-  for (const absl::string_view prefix : {"(", "-", "$", "\u20ac", "\u00a3", "\u00a5", " ", "-"}) {
-    absl::ConsumePrefix(&text, prefix);
-  }
-  const absl::string_view number = text.substr(0, text.find_first_not_of("0123456789.,"));
-  const absl::string_view unit = absl::StripLeadingAsciiWhitespace(text.substr(number.size()));
-  return unit.find_first_of("0123456789 ") == absl::string_view::npos &&
-         (ParseNumber(number, DecimalMark::kPoint) || ParseNumber(number, DecimalMark::kComma));
-}
 
 // What the cells of one column look like, under either decimal mark.
 struct Census {
@@ -224,6 +206,8 @@ class ColumnReader {
     absl::string_view remedy = "correct it, or empty the cell if the value is missing";
     if (ParseNumber(text, DecimalMark::kPoint) || ParseNumber(text, DecimalMark::kComma)) {
       remedy = "it disagrees with the file's decimal mark, which --decimal sets";
+    } else if (IsAmount(text) && !layout_.has_header && &row == &layout_.rows.front()) {
+      remedy = "write it with no unit or brackets or, if it names the column, pass --header yes";
     } else if (IsAmount(text)) {
       remedy = "write it with no unit or brackets, and any sign in front";
     } else if (row.line - layout_.rows.front().line < 10 && !IsText(column)) {

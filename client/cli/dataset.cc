@@ -63,7 +63,13 @@ absl::StatusOr<Dataset> ReadInput(const std::string& path, const ReadOptions& op
 absl::StatusOr<Tensor> ReadOperand(const std::string& path, const ReadOptions& input_options) {
   const ReadOptions options{.csv = {.decimal_mark = input_options.csv.decimal_mark},
                             .bf16 = input_options.bf16};
-  ASSIGN_OR_RETURN(const Dataset dataset, Read(path, options));
+  const absl::StatusOr<Dataset> read = Read(path, options);
+  if (absl::StrContains(read.status().message(), "--header")) {
+    return BadInput(read.status().message(), "; but those flags apply to the main input alone, so ",
+                    "start this file with one line of words that name its columns");
+  }
+  RETURN_IF_ERROR(read.status());
+  const Dataset& dataset = *read;
   if (const Tensor* array = std::get_if<Tensor>(&dataset)) return *array;
   absl::StatusOr<Tensor> stacked = Stack(std::get<Table>(dataset));
   if (!stacked.ok()) return Within(DisplayName(path), stacked.status());

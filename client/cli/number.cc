@@ -122,6 +122,22 @@ std::optional<Number> ParseNumber(absl::string_view text, DecimalMark mark) {
   return Number::Of(value);
 }
 
+bool IsMissing(absl::string_view text) {
+  return text.empty() || absl::EqualsIgnoreCase(text, "NA") ||
+         absl::EqualsIgnoreCase(text, "N/A") || absl::EqualsIgnoreCase(text, "#N/A") ||
+         absl::EqualsIgnoreCase(text, "NULL");
+}
+
+bool IsAmount(absl::string_view text) {
+  for (const absl::string_view prefix : {"(", "-", "$", "\u20ac", "\u00a3", "\u00a5", " ", "-"}) {
+    absl::ConsumePrefix(&text, prefix);
+  }
+  const absl::string_view number = text.substr(0, text.find_first_not_of("0123456789.,"));
+  const absl::string_view unit = absl::StripLeadingAsciiWhitespace(text.substr(number.size()));
+  return unit.find_first_of("0123456789 ") == absl::string_view::npos &&
+         (ParseNumber(number, DecimalMark::kPoint) || ParseNumber(number, DecimalMark::kComma));
+}
+
 void AppendNumber(const Number& number, std::string* out) {
   if (number.kind == Number::Kind::kSigned) {
     absl::StrAppend(out, static_cast<int64_t>(number.bits));

@@ -42,6 +42,12 @@ enum class DecimalMark : uint8_t { kPoint, kComma };
 // Reads a decimal number, "inf" or "nan" that is the whole of `text`.
 std::optional<Number> ParseNumber(absl::string_view text, DecimalMark mark);
 
+// Empty, or one of the usual words for no value, such as NA.
+bool IsMissing(absl::string_view text);
+
+// A number with a currency, a unit or an accountant's sign: $5, 5 kg, 5%, (5), 5-.
+bool IsAmount(absl::string_view text);
+
 // Writes the fewest digits that read back as the same f64. A float never looks like an integer.
 void AppendNumber(const Number& number, std::string* out);
 

@@ -1,16 +1,21 @@
 #include "client/cli/output_files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <system_error>
 #include <variant>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "client/cli/csv_writer.h"
 #include "client/cli/messages.h"
 #include "client/cli/npy.h"
@@ -52,11 +57,55 @@ absl::Status WriteAndClose(const Output& output, std::FILE* out) {
   return written;
 }
 
-// Pipes and devices are written in place: a rename would put a plain file where they were.
+// The entry of /proc/PID/fd to which a path leads, as /dev/stderr and /dev/fd/3 do.
+std::optional<fs::path> FindDescriptorEntry(const std::string& name) {
+  constexpr int kMaxLinks = 40;
+  std::error_code error;
+  fs::path path = fs::absolute(name, error);
+  for (int links = 0; links < kMaxLinks && !error; ++links) {
+    const fs::path folder = fs::canonical(path.parent_path(), error);
+    if (error) break;
+    if (absl::StartsWith(folder.native(), "/proc/") && folder.filename() == "fd") {
+      return folder / path.filename();
+    }
+    path = folder / fs::read_symlink(path, error);
+  }
+  return std::nullopt;
+}
+
+// Descriptors, pipes and devices are written in place: a rename would put a new file where the
+// pipe, the device or the file behind the descriptor was.
 bool IsStream(const std::string& path) {
   struct stat status{};
-  return path == "-" || path == "/dev/stdout" ||
+  return path == "-" || FindDescriptorEntry(path) ||
          (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+// Null, with errno set, on failure.
+std::FILE* OpenStream(const std::string& path) {
+  const std::optional<fs::path> entry = FindDescriptorEntry(path);
+  if (!entry) return std::fopen(path.c_str(), "wbe");
+  std::error_code error;
+  const fs::path own_folder = fs::canonical("/proc/self", error) / "";
+  int descriptor = -1;
+  if (!absl::StartsWith(entry->native(), own_folder.native()) ||
+      !absl::SimpleAtoi(entry->filename().native(), &descriptor)) {
+    return std::fopen(path.c_str(), "abe");
+  }
+  // One that is closed on exec was not inherited, so it is the command's own, such as its socket.
+  if (fcntl(descriptor, F_GETFD) != 0) {
+    errno = EBADF;
+    return nullptr;
+  }
+  // A copy shares the position in the file, which opening the path again would not.
+  const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) return nullptr;
+  std::FILE* stream = fdopen(copy, "wb");
+  if (stream == nullptr) {
+    close(copy);
+    errno = EBADF;
+  }
+  return stream;
 }
 
 // The permissions that a file has, or would get when created.
@@ -94,9 +143,8 @@ absl::Status WriteOutputs(std::span<const Output> outputs) {
   // Streams go first: a closed pipe ends the process by a signal, which would strand the drafts.
   for (const Output& output : outputs) {
     if (!IsStream(output.path)) continue;
-    RETURN_IF_ERROR(output.path == "-" || output.path == "/dev/stdout"
-                        ? Write(output, stdout)
-                        : WriteAndClose(output, std::fopen(output.path.c_str(), "wbe")));
+    RETURN_IF_ERROR(output.path == "-" ? Write(output, stdout)
+                                       : WriteAndClose(output, OpenStream(output.path)));
   }
 
   std::vector<Draft> drafts;

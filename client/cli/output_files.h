@@ -15,7 +15,8 @@ struct Output {
   Dataset content;
 };
 
-// Replaces the files only once every output has been written in full.
+// Replaces the files only once every output has been written in full. Pipes, devices and
+// paths that name a descriptor are written in place.
 absl::Status WriteOutputs(std::span<const Output> outputs);
 
 }  // namespace upsweep::cli

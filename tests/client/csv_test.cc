@@ -84,6 +84,51 @@ TEST(CsvTest, ReadsFilesWithoutAHeaderOrWithoutRows) {
   EXPECT_EQ(Read("Title\n\nrain in mm\n1\n"), "rain in mm:i64[1]");
 }
 
+TEST(CsvTest, NumbersThatMayBeNamesAreNotSummed) {
+  for (const char* text : {
+           "country,2020\nFR,5\nDE,7\n",
+           "country,2020\n\nFR,2500\nDE,1900\n",
+           "country,2021,2020\nFR,5,6\n",
+           "country;2020;1990;2005\nFR;5,5;6;7\n",
+           "country,2020,change\nFR,5,6\n",
+           "store,1,2,3\nA,10,20,30\n",
+           "store,12,11,10\nA,10,20,30\n",
+           "store,202012,202101\nA,10,20\n",
+           "id,50\n1,5\n2,7\n",
+           "2020\n5\n7\n",
+           "1,2,3\n0.5,0.25,1.5\n",
+       }) {
+    EXPECT_THAT(Read(text), HasSubstr("error: line 1 may be the columns' names")) << text;
+    EXPECT_THAT(Read(text, {.columns = {"2"}}), HasSubstr("--header yes")) << text;
+  }
+  EXPECT_EQ(Read("country,2020\nFR,5\nDE,7\n", {.has_header = true}),
+            "country:text[FR|DE] 2020:i64[5|7]");
+  EXPECT_THAT(Read("Sales,\ncountry,2020\nFR,5\n"), HasSubstr("--skip-lines 1 and --header yes"));
+}
+
+TEST(CsvTest, PlainRowsOfNumbersNeedNoFlag) {
+  for (const char* text : {"1,2\n3,4\n", "2019\n2020\n", "2019,5\n2020,7\n", "NA\n1\n"}) {
+    std::string notes;
+    EXPECT_THAT(Read(text, {}, &notes), testing::StartsWith("1:")) << text;
+    EXPECT_EQ(notes, "") << text;
+  }
+}
+
+TEST(CsvTest, AMissingCellOrAnAmountIsNoName) {
+  EXPECT_EQ(Read("NA\n1\n2\n"), "1:f64[nan|1.0|2.0]");
+  EXPECT_EQ(Read("#N/A\n1\n"), "1:f64[nan|1.0]");
+  EXPECT_EQ(Read("NA,NA\n1,2\n3,4\n"), "1:f64[nan|1.0|3.0] 2:f64[nan|2.0|4.0]");
+  EXPECT_EQ(Read("NULL,#N/A\n,\n3,4\n"), "1:f64[nan|nan|3.0] 2:f64[nan|nan|4.0]");
+  EXPECT_EQ(Read("Mon,n/a\nTue,2\n"), "1:text[Mon|Tue] 2:f64[nan|2.0]");
+  for (const char* first : {"$5", "5 kg", "5%", "(5)", "<5", "-", "#DIV/0!"}) {
+    EXPECT_THAT(Read(absl::StrCat(first, "\n20\n30\n")),
+                AllOf(HasSubstr("error: line 1"), HasSubstr(first), HasSubstr("--header")));
+  }
+  EXPECT_EQ(Read("NA,EU\n1,2\n"), "NA:i64[1] EU:i64[2]");
+  EXPECT_EQ(Read("5%,mean\n1,2\n"), "5%:i64[1] mean:i64[2]");
+  EXPECT_EQ(Read("NA\n1\n", {.has_header = true}), "NA:i64[1]");
+}
+
 TEST(CsvTest, IntegersStayExact) {
   EXPECT_EQ(Read("a,b,c\n9007199254740993,0.5,18446744073709551615\n"),
             "a:i64[9007199254740993] b:f64[0.5] c:u64[18446744073709551615]");
@@ -110,6 +155,9 @@ TEST(CsvTest, NotesWhatItDecided) {
            {"Title\na,b\n1,2\n", "line 2 is read as the header"},
            {"a,b\nx,1\nTotal,1\n", "line 3 is left out"},
            {"a\n1\n\n2\n", "line 3"},
+           {"dose,5,25\nx,1,2\n", "line 1 is read as data"},
+           {"region,NA\nx,1\n", "line 1 is read as data"},
+           {"0,1,2\n7,5,9\n", "line 1 is read as data"},
            {"zip,n\n02134,1\n", "starts with a zero"},
            {"film,n\n1917,1\nUp,2\nHer,3\n", "taken as text"},
        }) {

@@ -121,6 +121,41 @@ def test_a_named_pipe_is_written_in_place(cpu: Cli) -> None:
         assert pipe.read() == "1\n3\n"
 
 
+def scan_max_in_shell(cpu: Cli, rest: str) -> str:
+    return f"seq 2 | '{program('upsweep')}' scan max - --server {cpu.address} {rest}"
+
+
+@pytest.mark.parametrize(
+    ("path", "descriptor"),
+    [
+        ("/dev/fd/3", 3),
+        ("/proc/self/fd/3", 3),
+        ("link", 3),
+        ("/dev/stderr", 2),
+        ("/dev/stdout", 1),
+        ("/dev//fd/./1", 1),
+    ],
+)
+def test_a_descriptor_is_written_where_it_stands(cpu: Cli, path: str, descriptor: int) -> None:
+    log = Path("log")
+    Path("link").symlink_to("/dev/fd/3")
+    scan = scan_max_in_shell(cpu, f"-o out.csv --indices {path}")
+    log.write_text("before\n")
+    assert run("sh", "-c", f"{scan} {descriptor}>>log").code == 0
+    assert log.read_text() == "before\n0\n1\n"
+    run("sh", "-c", f"(echo a >&{descriptor}; {scan}; echo b >&{descriptor}) {descriptor}>log")
+    assert log.read_text() == "a\n0\n1\nb\n"
+
+
+@pytest.mark.parametrize("redirection", ["3<log", "3>&-"])
+def test_a_descriptor_must_be_open_for_writing(cpu: Cli, redirection: str) -> None:
+    Path("log").write_text("precious")
+    outcome = run("sh", "-c", scan_max_in_shell(cpu, f"-o /dev/fd/3 {redirection}"))
+    assert outcome.code == 1
+    assert "cannot write /dev/fd/3: Bad file descriptor" in outcome.err
+    assert Path("log").read_text() == "precious"
+
+
 def test_a_full_disk_is_an_error(cpu: Cli) -> None:
     script = f"echo 1 | '{program('upsweep')}' scan sum - --server {cpu.address} > /dev/full"
     outcome = run("sh", "-c", script)

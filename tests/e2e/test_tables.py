@@ -64,6 +64,14 @@ def test_coefficients_for_all_columns_or_for_each(cpu: Cli) -> None:
     assert "one column" in cpu.refusal(*command, stdin=TABLE.encode())
 
 
+def test_a_doubtful_first_row_of_coefficients(cpu: Cli) -> None:
+    command = ("scan", "recurrence", "-", "--coefficient", "a.csv")
+    Path("a.csv").write_text("2000\n2\n")
+    assert "start this file with one line of words" in cpu.refusal(*command, stdin=b"1\n1\n")
+    Path("a.csv").write_text("a\n2000\n2\n")
+    assert cpu.text(*command, stdin="1\n1\n") == "1.0\n3.0\n"
+
+
 def test_a_header_alone(cpu: Cli) -> None:
     assert cpu.text("scan", "sum", "-", stdin="a,b\n") == "a,b\n"
 
