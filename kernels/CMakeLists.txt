@@ -14,11 +14,12 @@ add_library(upsweep_kernels STATIC
   tensor.cc)
 add_library(upsweep::kernels ALIAS upsweep_kernels)
 target_include_directories(upsweep_kernels PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(upsweep_kernels PUBLIC
   absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor
   absl::str_format absl::strings Threads::Threads)
 target_compile_features(upsweep_kernels PUBLIC cxx_std_20)
+set_target_properties(upsweep_kernels PROPERTIES EXPORT_NAME kernels)
 
 # The same bits on every device: each operation is rounded as written, and FMAs are explicit.
 target_compile_options(upsweep_kernels
@@ -26,7 +27,7 @@ target_compile_options(upsweep_kernels
          "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>"
   PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
 
-set(shards 10)
+set(shards 11)
 target_compile_definitions(upsweep_kernels
   PUBLIC UPSWEEP_HAS_CUDA=$<BOOL:${UPSWEEP_CUDA}>
   PRIVATE UPSWEEP_SHARDS=${shards})
@@ -46,3 +47,15 @@ if(UPSWEEP_CUDA)
   target_sources(upsweep_kernels PRIVATE cuda/histogram.cu cuda/runtime.cc cuda/tally.cu)
   target_link_libraries(upsweep_kernels PUBLIC CUDA::cudart_static)
 endif()
+
+include(CMakePackageConfigHelpers)
+set(package lib/cmake/upsweep)
+install(TARGETS upsweep_kernels EXPORT upsweep-kernels ARCHIVE DESTINATION lib COMPONENT kernels)
+install(EXPORT upsweep-kernels NAMESPACE upsweep:: DESTINATION ${package} COMPONENT kernels)
+install(DIRECTORY ./ DESTINATION include/upsweep/kernels COMPONENT kernels
+        FILES_MATCHING PATTERN "*.h" PATTERN "*.cuh")
+configure_file(${PROJECT_SOURCE_DIR}/cmake/upsweep-config.cmake.in upsweep-config.cmake @ONLY)
+write_basic_package_version_file(upsweep-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/upsweep-config.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/upsweep-config-version.cmake
+        DESTINATION ${package} COMPONENT kernels)

@@ -71,10 +71,17 @@ concept Advances = requires(const Op op, typename Op::State s, Element<typename 
 template <class Op>
 concept Lifts = requires(const Op op, Element<typename Op::Value> e) { op.Lift(e); };
 
-// Combining is exactly associative, and Combine(a, a) is a. The running result can then stand in
-// for the leaf's aggregate.
+// A State is one of its elements, and Displaces(state, element) says whether Append picks the new
+// one. No order changes such a result, so the running one can stand in for the leaf's aggregate.
 template <class Op>
-concept Idempotent = Op::kIdempotent;
+concept Selects = requires(const Op op, typename Op::State s, Element<typename Op::Value> e) {
+  op.Displaces(s, e);
+};
+
+// Follow(left, LinkOf(right)) is a quicker Combine(left, right) for chaining a line's tiles. Its
+// result is only used on the left, and goes through Combine at least every 32 steps.
+template <class Op>
+concept Links = requires(const Op op, typename Op::State s) { op.Follow(s, op.LinkOf(s)); };
 
 // Fits(state) says whether a State can be output; Overflows(before, element) whether the exact
 // result of a step from an exact State cannot.
@@ -123,8 +130,8 @@ struct Carry {
   UPSWEEP_INLINE bool Step(const Op& op, const Element<V>& element) {
     bool overflows = false;
     if constexpr (Checks<Op>) overflows = op.Overflows(running, element);
-    leaf = op.Append(Idempotent<Op> ? running : leaf, element);
-    if constexpr (Idempotent<Op>) {
+    leaf = op.Append(Selects<Op> ? running : leaf, element);
+    if constexpr (Selects<Op>) {
       running = leaf;
     } else if constexpr (Nests<Op>) {
       running = op.Nest(tiles, groups, leaves, leaf);

@@ -185,6 +185,20 @@ absl::StatusOr<ScanShapes> CheckOperands(const ScanOptions& options, const ScanO
   return shapes;
 }
 
+absl::Status CheckValueTypes(const ScanOperands& operands, bool floats, bool has_indices,
+                             bool takes_coefficients) {
+  const DType result = ResultType(operands);
+  if (IsFloat(result) != floats || (IsFloat(operands.input.dtype) && !floats)) {
+    return Invalid("dtype: an operator on ", floats ? "f64" : "integers", " cannot turn ",
+                   Name(operands.input.dtype), " into ", Name(result));
+  }
+  if (operands.indices && !has_indices) return Invalid("indices: the operator has none");
+  if (operands.coefficients.has_value() != takes_coefficients) {
+    return Invalid("coefficients: the operator ", takes_coefficients ? "needs them" : "takes none");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<PreparedScan> PrepareScan(const ScanOptions& options, const ScanOperands& operands,
                                          const Environment& environment) {
   UPSWEEP_ASSIGN_OR_RETURN(const ScanShapes shapes, CheckOperands(options, operands));

@@ -17,6 +17,11 @@ DType ResultType(const ScanOperands& operands);
 // Checks all that does not depend on the operator.
 absl::StatusOr<ScanShapes> CheckOperands(const ScanOptions& options, const ScanOperands& operands);
 
+// Checks that the operands' types suit an operator of the user's own, whose Value is f64 or else an
+// integer.
+absl::Status CheckValueTypes(const ScanOperands& operands, bool floats, bool has_indices,
+                             bool takes_coefficients);
+
 struct PreparedScan {
   ScanPlan plan;
   // Stand in for inputs that the scan would overwrite before it has read them.

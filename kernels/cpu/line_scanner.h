@@ -85,6 +85,19 @@ class LineScanner {
     }
   }
 
+  // Most runs of a long line leave its extremum as it is, which a vector loop can tell.
+  template <class ElementAt>
+  static bool ChangesNothing(const Op& op, const Carry<Op>& carry, int count,
+                             const ElementAt& element) {
+    if constexpr (Selects<Op>) {
+      int64_t changes = 0;
+      for (int i = 0; i < count; ++i) changes += op.Displaces(carry.running, element(i)) ? 1 : 0;
+      return changes == 0;
+    } else {
+      return false;
+    }
+  }
+
   void WalkRun(const Line& line, int64_t at, int count, Carry<Op>& line_carry) {
     const Op op = op_;
     const auto element = Elements(line, at);
@@ -96,6 +109,10 @@ class LineScanner {
         states_[i] = carry.running;
       });
       for (int i = 0; i < count; ++i) values_[i] = op.Finish(states_[i]);
+    } else if (!Checks<Op> && ChangesNothing(op, carry, count, element)) {
+      std::fill_n(values_, count, op.Finish(carry.running));
+      if constexpr (Indexes<Op>) std::fill_n(indices_, count, op.Index(carry.running));
+      ForLeaves(op, at, count, carry, [](int) {});
     } else {
       int first_overflow = count;
       ForLeaves(op, at, count, carry, [&](int i) {
@@ -115,6 +132,11 @@ class LineScanner {
     Carry<Op> carry = tile_carry;
     if constexpr (Lifts<Op>) {
       for (int i = 0; i < kRunSize; ++i) states_[i] = op.Lift(element(i));
+    }
+    carry.OpenLeaf(op);
+    if (ChangesNothing(op, carry, kRunSize, element)) {
+      ForLeaves(op, at, kRunSize, tile_carry, [](int) {});
+      return;
     }
     ForLeaves(op, at, kRunSize, carry, [&](int i) {
       carry.leaf =

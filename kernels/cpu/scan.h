@@ -73,6 +73,7 @@ absl::Status ScanLongLine(const Op& op, const ScanPlan& plan, const Line& line, 
     LineScanner<Op>(op, plan, instructions)
         .Walk(line, head + begin * kTileSize, head + end * kTileSize, own);
   });
+  carry = Carry<Op>::After(op, carry.tiles);
   scanner.Walk(line, head + tiles * kTileSize, line.length, carry);
   EndLine(op, plan, line, carry);
   return absl::OkStatus();

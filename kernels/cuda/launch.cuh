@@ -26,7 +26,7 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Envir
   }
   // Beyond 48 KiB, static memory included, a kernel has to ask. It always asks for the most that it
   // can have, because the setting is shared with other threads' launches.
-  if (grid.shared_bytes > 24 * 1024) {
+  if (grid.shared_bytes > 16 * 1024) {
     UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
     cudaFuncAttributes attributes{};
     UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaFuncGetAttributes(&attributes, kernel)));

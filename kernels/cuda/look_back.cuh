@@ -46,7 +46,7 @@ __device__ __forceinline__ typename Op::State LookBack(const Op& op,
 }
 
 // Publishes a whole tile, and returns the fold of all that precedes it, which for a line's first is
-// `start`. The whole warp calls it.
+// `start`. The whole warp calls it; only lane 0 needs the aggregate.
 template <class Op>
 __device__ __forceinline__ typename Op::State ChainTile(const Op& op,
                                                         const typename Op::State& start,

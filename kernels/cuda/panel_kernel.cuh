@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <type_traits>
 
 #include "upsweep/kernels/cuda/launch.cuh"
 #include "upsweep/kernels/cuda/look_back.cuh"
@@ -30,7 +31,13 @@ struct PanelLayout {
   int64_t records_per_strand;
   // Shared memory for one warp.
   int stage_bytes;
+  // The position in its tile at which this call enters each line.
+  uint32_t in_tile;
 };
+
+// Scans whose indices pass 32 bits are given the converting Slot.
+template <class Op, class Slot>
+using PanelStage = Stage<Op, Slot, std::conditional_t<kConverts<Slot>, int64_t, int32_t>>;
 
 // A warp's work.
 struct Group {
@@ -53,21 +60,25 @@ __device__ __forceinline__ void FindGroup(const ScanPlan& plan, const PanelLayou
   const int64_t slot = Quotient(panel, layout.across);
   const int64_t strand = (panel - slot * layout.across) * layout.width + column;
   if (slot >= layout.slots || strand >= plan.strands) return;
-  int64_t segment = 0;
-  if (plan.offsets != nullptr) {
-    segment = LastAtMost(int64_t{0}, plan.segments, (slot + 1) * kShortLine - 1,
-                         [&](int64_t s) { return plan.offsets[s]; });
+  int64_t start = 0;
+  int64_t ordinal = slot;
+  Line& line = group.line;
+  if (plan.offsets == nullptr) {
+    line = plan.LocateStrand(strand);
+  } else {
+    const int64_t segment = LastAtMost(int64_t{0}, plan.segments, (slot + 1) * kShortLine - 1,
+                                       [&](int64_t s) { return plan.offsets[s]; });
+    line = plan.Locate(strand, segment);
+    start = plan.offsets[segment];
+    ordinal -= start / kShortLine;
   }
-  const int64_t start = plan.SegmentStart(segment);
-  const int64_t ordinal = slot - start / kShortLine;
-  const Line line = plan.Locate(strand, segment);
-  const int64_t at = ordinal * kGroupSize - plan.position % kGroupSize;
+  const int64_t at = ordinal * kGroupSize - layout.in_tile % kGroupSize;
   if (line.length <= kShortLine || at >= line.length) return;
   group = {line,
            at,
            static_cast<int>(Max<int64_t>(-at, 0)),
            static_cast<int>(Min<int64_t>(line.length - at, kGroupSize)),
-           ordinal + plan.position % kTileSize / kGroupSize,
+           ordinal + layout.in_tile / kGroupSize,
            strand * layout.records_per_strand + start / kGroupSize + ordinal};
 }
 
@@ -101,104 +112,125 @@ __device__ __forceinline__ void ChainGroup(const Op& op, const ScanPlan& plan, c
   }
 }
 
-// Replaces a staged group with its results. The whole warp calls it. `line_carry` is what the line
-// entered the call with; if the group ends the line, it becomes what the line leaves with, with its
-// last leaf still open.
+// What a block keeps for each warp. The block's first threads, one for each, do the serial parts.
+template <class Op>
+struct WarpShared {
+  Group group;
+  // What the line entered the call with. If the group ends the line, it becomes what the line
+  // leaves with, with its last leaf still open.
+  Carry<Op> carry;
+  // First each leaf's aggregate, and then the fold of those before it; last, the fold of all.
+  typename Op::State leaves[kLeavesPerGroup + 1];
+};
+
+// A lane's leaf of its warp's group.
+struct LeafShare {
+  int begin;
+  int end;
+  IndexCounter index;
+  bool starts_line;
+
+  __device__ __forceinline__ LeafShare(const ScanPlan& plan, const Group& group)
+      : begin(Max(Lane() * kLeafSize, group.begin)),
+        end(Min((Lane() + 1) * kLeafSize, group.end)),
+        index{plan.IndexAt(group.line, group.at + begin), plan.index_step},
+        starts_line(group.at + begin == 0 && begin < end) {}
+};
+
+// Replaces a staged group with its results. `leaf` is the lane's aggregate. The whole warp calls
+// it.
 template <class Op, class Slot>
-__device__ __forceinline__ void ScanGroup(const Op& op, const ScanPlan& plan, const Group& group,
-                                          const Stage<Op, Slot, int64_t>& stage,
+__device__ __forceinline__ void WalkGroup(const Op& op, const ScanPlan& plan,
+                                          const PanelStage<Op, Slot>& stage,
+                                          const typename Op::State& leaf,
                                           Record<typename Op::State>* records,
-                                          Carry<Op>& line_carry) {
-  using State = typename Op::State;
-  const int begin = Max(Lane() * kLeafSize, group.begin);
-  const int end = Min((Lane() + 1) * kLeafSize, group.end);
-  const IndexCounter index{plan.IndexAt(group.line, group.at + begin), plan.index_step};
-  const bool starts_line = group.at + begin == 0 && begin < end;
-  const bool ends_line = group.at + end == group.line.length && begin < end;
-
-  State leaf = op.Identity();
-  if (starts_line) leaf = line_carry.leaf;
-  leaf = stage.Fold(op, leaf, begin, end, index);
+                                          WarpShared<Op>& own) {
+  const Group& group = own.group;
   Carry<Op> carry = Carry<Op>::After(op, op.Identity());
-  if (group.at <= 0) carry.leaves = line_carry.leaves;
-  // Each lane stops at its own leaf, so the last one goes on to the group's aggregate.
-#pragma unroll(sizeof(State) <= 8 ? kLeavesPerGroup - 1 : 1)
-  for (int lane = 0; lane < kLeavesPerGroup - 1; ++lane) {
-    const State other = Shuffle(leaf, lane);
-    if (lane < Lane()) carry.leaves = op.Combine(carry.leaves, other);
-  }
-  const State total = Shuffle(op.Combine(carry.leaves, leaf), kWarpSize - 1);
-  ChainGroup(op, plan, group, line_carry, total, records + group.record, carry);
-
+  ChainGroup(op, plan, group, own.carry, own.leaves[kLeavesPerGroup], records + group.record,
+             carry);
+  carry.leaves = own.leaves[Lane()];
+  const auto [begin, end, index, starts_line] = LeafShare(plan, group);
   if (starts_line) {
-    carry.leaf = line_carry.leaf;
-    carry.running = line_carry.running;
+    carry.leaf = own.carry.leaf;
+    carry.running = own.carry.running;
   }
   __syncwarp();
-  if (ends_line) line_carry = {carry.tiles, carry.groups, carry.leaves, leaf, leaf, false};
+  const bool ends_line = group.at + end == group.line.length && begin < end;
+  if (ends_line) own.carry = {carry.tiles, carry.groups, carry.leaves, leaf, leaf, false};
   if (begin % kLeafSize == 0) carry.OpenLeaf(op);
   const uint64_t overflows = stage.Walk(op, carry, begin, end, index, NoLineStarts());
   if (overflows != 0) plan.ReportOverflow(group.line, group.at + begin + __ffsll(overflows) - 1);
   if (ends_line) {
-    line_carry.running = carry.running;
-    line_carry.overflowed = (overflows >> (end - begin - 1)) != 0;
+    own.carry.running = carry.running;
+    own.carry.overflowed = (overflows >> (end - begin - 1)) != 0;
   }
 }
 
 template <class Op, class Slot>
-__global__ void __launch_bounds__(kPanelWidth<Slot>* kWarpSize,
-                                  kBlocksToHold<typename Op::State, Slot> * 8 / kPanelWidth<Slot>)
+__global__ void __launch_bounds__(kPanelWidth<typename Op::State, Slot>* kWarpSize,
+                                  kPanelBlocks<typename Op::State, Slot>)
     PanelKernel(const Op op, const __grid_constant__ ScanPlan plan, const PanelLayout layout,
                 Record<typename Op::State>* records) {
   extern __shared__ uint4 planes[];
-  // One for each warp. The block's first threads set them up, and finish the lines.
-  __shared__ Group groups[kPanelWidth<Slot>];
-  __shared__ Carry<Op> carries[kPanelWidth<Slot>];
-  const auto stage_of = [&](int warp) {
-    return Stage<Op, Slot, int64_t>(
+  __shared__ WarpShared<Op> shared[kPanelWidth<typename Op::State, Slot>];
+  const auto stage_of = [&](uint32_t warp) {
+    return PanelStage<Op, Slot>(
         plan, reinterpret_cast<std::byte*>(planes) + warp * layout.stage_bytes, kGroupSize);
   };
   const uint32_t thread = threadIdx.x;
   const auto width = static_cast<uint32_t>(layout.width);
-  const bool sets_up = thread < width * layout.panels_per_block;
-  if (sets_up) {
+  const uint32_t warps = width * layout.panels_per_block;
+  if (thread < warps) {
     FindGroup(plan, layout, int64_t{blockIdx.x} * layout.panels_per_block + thread / width,
-              thread % width, groups[thread]);
+              thread % width, shared[thread].group);
   }
   __syncthreads();
+  const auto for_served_warp = [&](const auto& work) {
+    if (thread < warps && !shared[thread].group.idle()) work(shared[thread].group, shared[thread]);
+  };
 
   // For staging, neighbouring threads take neighbouring strands.
   const uint32_t warp = thread / kWarpSize;
   const uint32_t first_warp = warp - warp % width;
   const uint32_t share = (thread - first_warp * kWarpSize) / width;
   const uint32_t moved_warp = first_warp + (thread - first_warp * kWarpSize) - share * width;
-  const Group& moved = groups[moved_warp];
+  const Group& moved = shared[moved_warp].group;
   stage_of(moved_warp).Load(0, moved.line, moved.at, moved.begin, moved.end, share);
-  if (sets_up && !groups[thread].idle()) {
-    const Group& group = groups[thread];
+  for_served_warp([&](const Group& group, WarpShared<Op>& served) {
     if (plan.carry_in != nullptr) {
-      carries[thread] = static_cast<const Carry<Op>*>(plan.carry_in)[group.line.id];
+      served.carry = static_cast<const Carry<Op>*>(plan.carry_in)[group.line.id];
     } else {
-      carries[thread] = FreshCarry(op, plan, group.line.id);
+      served.carry = FreshCarry(op, plan, group.line.id);
     }
-    if (group.at <= 0) BeginLine(op, plan, group.line, carries[thread]);
-  }
+    if (group.at <= 0) BeginLine(op, plan, group.line, served.carry);
+  });
   AwaitLoads();
   __syncthreads();
 
-  if (!groups[warp].idle())
-    ScanGroup(op, plan, groups[warp], stage_of(warp), records, carries[warp]);
+  WarpShared<Op>& own = shared[warp];
+  const LeafShare part(plan, own.group);
+  typename Op::State leaf = op.Identity();
+  if (part.starts_line) leaf = own.carry.leaf;
+  own.leaves[Lane()] = leaf = stage_of(warp).Fold(op, leaf, part.begin, part.end, part.index);
   __syncthreads();
+  for_served_warp([&](const Group& group, WarpShared<Op>& served) {
+    served.leaves[kLeavesPerGroup] = FoldInPlace<kLeavesPerGroup>(
+        op, group.at <= 0 ? served.carry.leaves : op.Identity(), served.leaves);
+  });
+  __syncthreads();
+  if (!own.group.idle()) WalkGroup<Op, Slot>(op, plan, stage_of(warp), leaf, records, own);
+  __syncthreads();
+
   const auto end =
       static_cast<int>(Min<int64_t>(moved.end, plan.StoredResults(moved.line) - moved.at));
   if (!moved.idle()) stage_of(moved_warp).Store(0, moved.line, moved.at, moved.begin, end, share);
-  if (sets_up && !groups[thread].idle()) {
-    const Group& group = groups[thread];
+  for_served_warp([&](const Group& group, WarpShared<Op>& served) {
     if (group.at + group.end < group.line.length) return;
     const int64_t position = plan.position + group.line.length;
-    if (position % kLeafSize == 0) carries[thread].CloseLeaf(op, position);
-    EndLine(op, plan, group.line, carries[thread]);
-  }
+    if (position % kLeafSize == 0) served.carry.CloseLeaf(op, position);
+    EndLine(op, plan, group.line, served.carry);
+  });
 }
 
 // Scans the lines that are longer than kShortLine.
@@ -206,12 +238,13 @@ template <class Slot, class Op>
 absl::Status LaunchPanels(const Op& op, const ScanPlan& plan, const DeviceLimits& limits,
                           const Environment& environment) {
   using Records = Record<typename Op::State>;
-  PanelLayout layout{};
+  PanelLayout layout{.in_tile = static_cast<uint32_t>(plan.position % kTileSize)};
   // The padding spreads a row of the panel over the banks.
-  layout.stage_bytes = Stage<Op, Slot, int64_t>::BytesFor(plan, kGroupSize) + 16;
+  layout.stage_bytes = PanelStage<Op, Slot>::BytesFor(plan, kGroupSize) + 16;
   const int for_stages =
-      limits.shared_bytes - kPanelWidth<Slot> * (sizeof(Group) + sizeof(Carry<Op>)) - 64;
-  const int warps = std::min(kPanelWidth<Slot>, for_stages / layout.stage_bytes);
+      limits.shared_bytes - kPanelWidth<typename Op::State, Slot> * sizeof(WarpShared<Op>) - 64;
+  const int warps =
+      std::min(kPanelWidth<typename Op::State, Slot>, for_stages / layout.stage_bytes);
   layout.width =
       std::abs(plan.input.step) <= 1
           ? 1

@@ -40,6 +40,15 @@ class Plane {
     return *reinterpret_cast<Chunk*>(memory_ + (OffsetOf(leaf) ^ (within * sizeof(Slot))));
   }
 
+  // Element 32 row + share. In this form the rows of a batch
+  // share a few address registers.
+  __device__ __forceinline__ Slot& InRow(int row, int share) const {
+    constexpr uint32_t kRowBytes = kWarpSize * sizeof(Slot);
+    const uint32_t start = OffsetOf(row * kWarpSize);
+    const auto within = static_cast<uint32_t>(share * sizeof(Slot)) ^ (start % kRowBytes);
+    return *reinterpret_cast<Slot*>(memory_ + within + start / kRowBytes * kRowBytes);
+  }
+
   // The part from `index` on, a multiple of kGroupSize.
   __device__ __forceinline__ Plane From(int index) const {
     return Plane(memory_ + index * sizeof(Slot));
@@ -83,7 +92,7 @@ class Plane {
     ForBatches<kStoreBatch>(begin, end, share, [&](const Plane& part, const auto& wanted) {
       UPSWEEP_UNROLL
       for (int k = 0; k < kStoreBatch; ++k, to.Advance()) {
-        if (wanted(k)) *to = FromSlot<T>(part[k * kWarpSize + share]);
+        if (wanted(k)) *to = FromSlot<T>(part.InRow(k, share));
       }
     });
   }
@@ -98,8 +107,8 @@ class Plane {
     return byte ^ ((byte >> (sizeof(Slot) == 8 ? 4 : 3)) & (sizeof(Slot) == 2 ? 0x30 : 0x70));
   }
 
-  // Calls move(part, wanted) for each batch. The thread's k-th element of it is part[32 k + share],
-  // and is moved if wanted(k). A whole group of one type skips that test.
+  // Calls move(part, wanted) for each batch. The thread's k-th element of it is part.InRow(k,
+  // share), and is moved if wanted(k). A whole group of one type skips that test.
   template <int kBatch, class Move>
   __device__ __forceinline__ void ForBatches(int begin, int end, int share,
                                              const Move& move) const {
@@ -151,14 +160,14 @@ class Plane {
       for (int k = 0; k < kBatch; ++k, from.Advance()) {
         if (!wanted(k)) continue;
         if constexpr (kDirect) {
-          __pipeline_memcpy_async(&part[k * kWarpSize + share], &*from, sizeof(T));
+          __pipeline_memcpy_async(&part.InRow(k, share), &*from, sizeof(T));
         } else {
           elements[k] = *from;
         }
       }
       if constexpr (!kDirect) {
         UPSWEEP_UNROLL
-        for (int k = 0; k < kBatch; ++k) part[k * kWarpSize + share] = ToSlot<Slot>(elements[k]);
+        for (int k = 0; k < kBatch; ++k) part.InRow(k, share) = ToSlot<Slot>(elements[k]);
       }
     });
   }

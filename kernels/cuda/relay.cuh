@@ -2,7 +2,7 @@
 //
 // Along one line, hundreds of tiles are in flight, and with look-back each of them would poll and
 // fold the same records. Instead one block, the relay, folds each aggregate once and publishes each
-// tile's prefix. Its warps take turns of 32 tiles, so that all but one can be loading.
+// tile's prefix. Its warps take turns of some rows of 32 tiles, so that all but one can be loading.
 
 #ifndef UPSWEEP_KERNELS_CUDA_RELAY_CUH_
 #define UPSWEEP_KERNELS_CUDA_RELAY_CUH_
@@ -10,7 +10,9 @@
 #include <cstdint>
 
 #include "upsweep/kernels/cuda/record.cuh"
+#include "upsweep/kernels/cuda/tuning.h"
 #include "upsweep/kernels/cuda/warp.cuh"
+#include "upsweep/kernels/order.h"
 
 namespace upsweep::kernels::cuda {
 
@@ -23,105 +25,157 @@ class Baton {
     for (auto& cell : cells_) cell = 0;
   }
 
+  // The whole warp calls these two, and each lane moves one cell.
   __device__ __forceinline__ void Pass(const State& state, uint32_t turn) {
     uint32_t words[kWords] = {};
     memcpy(words, &state, sizeof(State));
+    uint32_t own = 0;
     UPSWEEP_UNROLL
-    for (int i = 0; i < kWords; ++i) atomicExch(&cells_[i], uint64_t{turn} << 32 | words[i]);
+    for (int i = 0; i < kWords; ++i) own = i == Lane() ? words[i] : own;
+    if (Lane() < kWords) atomicExch(&cells_[Lane()], uint64_t{turn} << 32 | own);
   }
 
   __device__ __forceinline__ bool TryTake(State& state, uint32_t turn) {
+    // An atomic read.
+    const uint64_t cell = Lane() < kWords ? atomicCAS(&cells_[Lane()], 0, 0) : uint64_t{turn} << 32;
+    if (!__all_sync(kWholeWarp, cell >> 32 == turn)) return false;
     uint32_t words[kWords];
-    bool complete = true;
     UPSWEEP_UNROLL
-    for (int i = 0; i < kWords; ++i) {
-      const uint64_t cell = atomicCAS(&cells_[i], 0, 0);  // an atomic read
-      words[i] = static_cast<uint32_t>(cell);
-      complete &= cell >> 32 == turn;
-    }
+    for (int i = 0; i < kWords; ++i) words[i] = Shuffle(static_cast<uint32_t>(cell), i);
     memcpy(&state, words, sizeof(State));
-    return complete;
+    return true;
   }
 
  private:
   static constexpr int kWords = CeilDiv<size_t>(sizeof(State), 4);
+  static_assert(kWords <= kWarpSize, "a State has at most 128 bytes");
 
   unsigned long long cells_[kWords];
 };
 
 // One of each for each tile. A tile that starts a line publishes its prefix, not its aggregate, and
-// is sent nothing back.
+// does not wait for an answer.
 template <class State>
 struct RelayRecords {
   Record<State>* from_tiles;
   Record<State>* to_tiles;
+  // 1 + the number of the relay's multiprocessor, once it runs.
+  unsigned* place;
 };
 
-// Replaces states [begin, end) with the fold of those before each. A bit in `restarts` marks one
-// that starts a new fold.
+__device__ __forceinline__ unsigned Place() {
+  unsigned multiprocessor;
+  asm("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
+  return multiprocessor + 1;
+}
+
+// Busy neighbours on its multiprocessor would halve the relay's speed, and with it the whole
+// scan's. So a block that finds itself there rests after its tile, which keeps other blocks away.
+// The rest ends well before the remaining tiles do.
+template <class State>
+__device__ __forceinline__ unsigned RestNanoseconds(const RelayRecords<State>& records,
+                                                    uint32_t remaining_tiles) {
+  const bool neighbour = *static_cast<volatile unsigned*>(records.place) == Place();
+  return neighbour ? 4 * Min(remaining_tiles, 25000U) : 0;
+}
+
 template <class Op>
-__device__ __forceinline__ void FoldTurn(const Op& op, typename Op::State* states, int begin,
-                                         int end, unsigned restarts, typename Op::State& running) {
-  using State = typename Op::State;
-  const auto step = [&](int i, bool restart) {
-    const State state = states[i];
-    states[i] = running;
-    running = op.Combine(restart ? op.Identity() : running, state);
-  };
-  if (sizeof(State) <= 8 && end - begin == kWarpSize) {
-    if (restarts == 0) {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kWarpSize; ++i) step(i, false);
-    } else {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kWarpSize; ++i) step(i, ((restarts >> i) & 1) != 0);
-    }
-  } else if (restarts == 0) {
-#pragma unroll 4
-    for (int i = begin; i < end; ++i) step(i, false);
+__device__ __forceinline__ auto LinkOf(const Op& op, const typename Op::State& state) {
+  if constexpr (Links<Op>) {
+    return op.LinkOf(state);
   } else {
-#pragma unroll 2
-    for (int i = begin; i < end; ++i) step(i, ((restarts >> i) & 1) != 0);
+    return state;
   }
 }
 
-// The whole block calls it, with shared memory for a State for each thread.
+// Folds links [begin, end) of 32 into `running`, and returns what it was before the calling lane's
+// own. A bit in `restarts` marks a link that starts a new fold. This is the serial part of the
+// scan.
+template <class Op, class Link>
+__device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* links, int begin,
+                                                      int end, unsigned restarts,
+                                                      typename Op::State& running) {
+  typename Op::State before = running;
+  const auto step = [&](int i, bool restart) {
+    if (i == Lane()) before = running;
+    if (restart) running = op.Identity();
+    if constexpr (Links<Op>) {
+      running = op.Follow(running, links[i]);
+    } else {
+      running = op.Combine(running, links[i]);
+    }
+  };
+  if (end - begin == kWarpSize && restarts == 0) {
+#pragma unroll(sizeof(Link) <= 8 ? kWarpSize : 4)
+    for (int i = 0; i < kWarpSize; ++i) step(i, false);
+  } else {
+#pragma unroll 4
+    for (int i = begin; i < end; ++i) step(i, ((restarts >> i) & 1) != 0);
+  }
+  if constexpr (Links<Op>) running = op.Combine(running, op.Identity());
+  return before;
+}
+
+// The whole block calls it, with shared memory for kRelayRows States for each thread.
 template <int kWarps, class Op>
 __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::State> records,
-                                      uint32_t tiles, typename Op::State* states) {
+                                      uint32_t tiles, void* memory) {
   using State = typename Op::State;
+  using Link = decltype(LinkOf(op, op.Identity()));
+  static_assert(sizeof(Link) <= sizeof(State));
+  constexpr int kTurn = kRelayRows<State> * kWarpSize;
   __shared__ Baton<State> batons[kWarps];
   const uint32_t warp = threadIdx.x / kWarpSize;
   if (Lane() == 0) batons[warp].Clear();
+  if (threadIdx.x == 0) atomicExch(records.place, Place());
   __syncthreads();
-  states += warp * kWarpSize;
+  Link* links = static_cast<Link*>(memory) + warp * kTurn;
 
-  for (uint32_t turn = warp; turn * kWarpSize < tiles; turn += kWarps) {
-    const uint32_t tile = turn * kWarpSize + Lane();
-    Published mark = tile < tiles ? Published::kNothing : Published::kPrefix;
-    states[Lane()] = op.Identity();
-    State running = op.Identity();  // in lane 0
+  for (uint32_t turn = warp; turn * kTurn < tiles; turn += kWarps) {
+    const uint32_t first = turn * kTurn + Lane();
+    // For each row, the Published mark of the lane's tile, in two bits.
+    uint32_t marks = 0;
+    const auto mark_in = [&](int row) { return static_cast<Published>((marks >> (2 * row)) & 3); };
+    State running = op.Identity();
     bool has_baton = turn == 0;
     // It passes on whatever has arrived, as the rest may be waiting for those tiles to make room.
-    for (int done = 0; done < kWarpSize;) {
-      if (mark == Published::kNothing) mark = records.from_tiles[tile].Read(states[Lane()]);
-      const int arrived = FirstLane(mark == Published::kNothing);
-      const unsigned restarts = __ballot_sync(kWholeWarp, mark == Published::kPrefix);
+    for (int done = 0; done < kTurn;) {
+      State states[kRelayRows<State>];
+      Published read[kRelayRows<State>];
+      UPSWEEP_UNROLL
+      for (int row = 0; row < kRelayRows<State>; ++row) {
+        read[row] = records.from_tiles[Min(first + row * kWarpSize, tiles - 1)].Read(states[row]);
+      }
+      int arrived = kTurn;
+      marks = 0;
+      UPSWEEP_UNROLL
+      for (int row = kRelayRows<State> - 1; row >= 0; --row) {
+        links[row * kWarpSize + Lane()] = LinkOf(op, states[row]);
+        marks = marks << 2 | static_cast<uint32_t>(read[row]);
+        const int missing = FirstLane(read[row] == Published::kNothing);
+        if (missing < kWarpSize) arrived = row * kWarpSize + missing;
+      }
       __syncwarp();
-      if (Lane() == 0) {
-        while (!has_baton) {
-          has_baton = batons[warp].TryTake(running, turn);
-          if (arrived < kWarpSize) break;
+      while (!has_baton) {
+        has_baton = batons[warp].TryTake(running, turn);
+        if (arrived < kTurn) break;
+      }
+      UPSWEEP_NO_UNROLL
+      while (has_baton && done < arrived) {
+        const int row = done / kWarpSize;
+        const int begin = done % kWarpSize;
+        const int end = Min(arrived - row * kWarpSize, kWarpSize);
+        const State before =
+            FoldRow(op, links + row * kWarpSize, begin, end,
+                    __ballot_sync(kWholeWarp, mark_in(row) == Published::kPrefix), running);
+        done += end - begin;
+        if (done == kTurn) batons[(warp + 1) % kWarps].Pass(running, turn + 1);
+        const uint32_t tile = first + row * kWarpSize;
+        if (Lane() >= begin && Lane() < end && tile < tiles) {
+          records.to_tiles[tile].Publish(before, Published::kPrefix);
         }
-        if (has_baton) FoldTurn(op, states, done, arrived, restarts, running);
-        if (has_baton && arrived == kWarpSize) batons[(warp + 1) % kWarps].Pass(running, turn + 1);
       }
       __syncwarp();
-      if (!Shuffle(has_baton, 0)) continue;
-      if (Lane() >= done && Lane() < arrived && mark == Published::kAggregate) {
-        records.to_tiles[tile].Publish(states[Lane()], Published::kPrefix);
-      }
-      done = arrived;
     }
   }
 }

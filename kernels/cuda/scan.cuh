@@ -17,17 +17,20 @@
 
 namespace upsweep::kernels::cuda {
 
+inline bool HasNarrowIndices(const ScanPlan& plan) {
+  return plan.indices.data == nullptr ||
+         plan.first_index + plan.length <= std::numeric_limits<int32_t>::max();
+}
+
 // What the tile and pack kernels need: whole rows, and a tile's worth of shared memory.
 template <class Slot, class Op>
 bool CanStageRows(const ScanPlan& plan, const DeviceLimits& limits) {
   const bool whole_lines = plan.carry_in == nullptr && plan.carry_out == nullptr;
-  const bool narrow_indices = plan.indices.data == nullptr ||
-                              plan.first_index + plan.length <= std::numeric_limits<int32_t>::max();
   // The static part is about a State for each thread.
   const size_t bytes = Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize) +
                        2 * kTileThreads * sizeof(typename Op::State);
-  return std::abs(plan.input.step) == 1 && plan.length > 0 && whole_lines && narrow_indices &&
-         bytes <= static_cast<size_t>(limits.shared_bytes);
+  return std::abs(plan.input.step) == 1 && plan.length > 0 && whole_lines &&
+         HasNarrowIndices(plan) && bytes <= static_cast<size_t>(limits.shared_bytes);
 }
 
 template <class Slot, class Op>
@@ -64,7 +67,8 @@ absl::Status ChooseSlot(TypeList<Hot, Rest...>, const Op& op, const ScanPlan& pl
   const auto suits = [](const Operand& operand) {
     return operand.data == nullptr || operand.dtype == kDTypeOf<Hot>;
   };
-  if (suits(plan.input) && suits(plan.coefficients) && suits(plan.output) && suits(plan.totals)) {
+  if (suits(plan.input) && suits(plan.coefficients) && suits(plan.output) && suits(plan.totals) &&
+      HasNarrowIndices(plan)) {
     return LaunchScan<Hot>(op, plan, environment);
   }
   return ChooseSlot(TypeList<Rest...>(), op, plan, environment);

@@ -59,10 +59,12 @@ template <class T>
 class Cursor {
  public:
   __device__ __forceinline__ Cursor(const Operand& operand, int64_t offset, int stride = 1)
-      : at_(static_cast<T*>(operand.data) + offset),
+      : at_(reinterpret_cast<size_t>(static_cast<T*>(operand.data) + offset)),
         bytes_(operand.step * stride * int64_t{sizeof(T)}) {}
 
-  __device__ __forceinline__ T& operator*() const { return *at_; }
+  __device__ __forceinline__ T& operator*() const {
+    return *static_cast<T*>(__cvta_global_to_generic(at_));
+  }
 
   // Opaque to the compiler, which would otherwise work each address out afresh, at twice the cost,
   // or hold them all in registers.
@@ -71,7 +73,7 @@ class Cursor {
   }
 
  private:
-  T* at_;
+  size_t at_;  // in global memory
   int64_t bytes_;
 };
 

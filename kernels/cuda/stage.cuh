@@ -113,7 +113,7 @@ class Stage {
   using Second = std::conditional_t<Indexes<Op>, Index, Slot>;
   static constexpr int kBatch = Max(Plane<Slot>::kChunkSize, Plane<Second>::kChunkSize);
   // Unrolling a costly operator would only fill the instruction cache.
-  static constexpr int kUnroll = sizeof(State) <= 8 && !Checks<Op> ? kLeafSize / kBatch : 1;
+  static constexpr int kUnroll = sizeof(State) <= 8 ? kLeafSize / kBatch : 1;
 
   template <class T>
   static __device__ __forceinline__ void ReadBatch(const Plane<T>& plane, int leaf, int within,
@@ -165,7 +165,7 @@ class Stage {
       }
       return;
     }
-#pragma unroll 1
+#pragma unroll(sizeof(State) <= 8 ? 4 : 1)
     for (int at = begin; at < end; ++at) {
       Slot value = values_[at];
       Second second = reads_second ? second_[at] : Second{};
@@ -179,6 +179,19 @@ class Stage {
   Plane<Slot> values_;
   Plane<Second> second_;
 };
+
+// Replaces each state with the fold of `start` and those before it, and returns the fold of all.
+template <int kCount, class Op>
+__device__ __forceinline__ typename Op::State FoldInPlace(const Op& op, typename Op::State start,
+                                                          typename Op::State* states) {
+#pragma unroll(sizeof(start) <= 8 ? kCount : 4)
+  for (int i = 0; i < kCount; ++i) {
+    const typename Op::State state = states[i];
+    states[i] = start;
+    start = op.Combine(start, state);
+  }
+  return start;
+}
 
 // For walks within one line.
 struct NoLineStarts {

@@ -18,6 +18,14 @@ inline constexpr int kColumnsToFill = 384;
 // room for the line that straddles its edge, which would otherwise take a block of its own.
 inline constexpr int kShortLinesWindow = 7424;
 
+// Rows of up to this many tiles look back, each by itself. Longer ones share the relay.
+inline constexpr int kLookBackTiles = 64;
+
+// Rows of 32 tiles in one turn of the relay. With a cheap operator, passing the turn on takes as
+// long as folding a row.
+template <class State>
+inline constexpr int kRelayRows = sizeof(State) <= 8 ? 4 : 1;
+
 // How many blocks of 256 threads a multiprocessor should hold, which caps their registers. No
 // kernel may spill: with so many threads, spills reach main memory and can double its traffic.
 template <class State, class Slot>
@@ -33,8 +41,11 @@ inline constexpr int kTileBlocks =
     kBlocksToHold<State, Slot> + (sizeof(State) <= 16 && sizeof(Slot) < 8 ? 1 : 0);
 
 // The columns that a block of the panel kernel takes side by side: at least a 32-byte sector.
-template <class Slot>
-inline constexpr int kPanelWidth = sizeof(Slot) == 2 ? 16 : 8;
+template <class State, class Slot>
+inline constexpr int kPanelWidth = sizeof(State) <= 8 && sizeof(Slot) < 8 ? 16 : 8;
+
+template <class State, class Slot>
+inline constexpr int kPanelBlocks = kPanelWidth<State, Slot> == 16 ? 3 : kBlocksToHold<State, Slot>;
 
 // The elements that a thread of the line kernel has in flight.
 template <class State, class Slot>

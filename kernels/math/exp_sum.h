@@ -77,7 +77,7 @@ struct NarrowExpSum {
     const double k = shifted - kToInteger;
     const double coarse = (k + kToMultiple) - kToMultiple;
     const uint64_t fine = BitCast<uint64_t>(shifted - coarse) << 52;
-    return {BitCast<double>(BitCast<uint64_t>(ExpSeries<9>(fma(-k, kLn2, x))) + fine), coarse};
+    return {BitCast<double>(BitCast<uint64_t>(ExpSeries<8>(fma(-k, kLn2, x))) + fine), coarse};
   }
 
   UPSWEEP_INLINE NarrowExpSum OrZero(bool keep) const {
@@ -95,7 +95,17 @@ struct NarrowExpSum {
             leads ? exponent : other.exponent};
   }
 
-  UPSWEEP_INLINE double Log() const { return MonotoneLog<10>(sum, exponent); }
+  // a + (b + (c + d)), with one test where only d changes from call to call.
+  static UPSWEEP_INLINE NarrowExpSum Nest(NarrowExpSum a, NarrowExpSum b, NarrowExpSum c,
+                                          NarrowExpSum d) {
+    const bool alike = (a.exponent == b.exponent) & (a.exponent == c.exponent);
+    if (alike & (a.exponent == d.exponent)) [[likely]] {
+      return {a.sum + (b.sum + (c.sum + d.sum)), a.exponent};
+    }
+    return a.Plus(b.Plus(c.Plus(d)));
+  }
+
+  UPSWEEP_INLINE double Log() const { return MonotoneLog<9>(sum, exponent); }
 };
 
 // For f64 results. An f64 sum would lose up to 2^-53 of itself in each of some 70 additions, which
@@ -124,6 +134,10 @@ struct WideExpSum {
   UPSWEEP_INLINE WideExpSum Plus(WideExpSum other) const {
     const int64_t top = Max(exponent, other.exponent);
     return Of(ScaledTo(top) + other.ScaledTo(top), top);
+  }
+
+  static UPSWEEP_INLINE WideExpSum Nest(WideExpSum a, WideExpSum b, WideExpSum c, WideExpSum d) {
+    return a.Plus(b.Plus(c.Plus(d)));
   }
 
   UPSWEEP_INLINE double Log() const {

@@ -12,7 +12,7 @@
 namespace upsweep::kernels {
 
 // mantissa x 2^exponent. Zero, infinity and NaN stay in the mantissa; any other has a magnitude in
-// [2, 4), or no less than 2^-51 straight after Of() a subnormal.
+// [2, 4), except in a Factor.
 struct Scaled {
   double mantissa;
   int64_t exponent;
@@ -25,12 +25,14 @@ struct Scaled {
     return {x * PowerOfTwo(-shift), exponent + shift};
   }
 
+  // An element, as the argument of Times. An f32 cannot take the product out of f64's normal range,
+  // so it is not scaled.
+  static UPSWEEP_INLINE Scaled Factor(double x) { return Of(x); }
+  static UPSWEEP_INLINE Scaled Factor(float x) { return {x, 0}; }
+
   UPSWEEP_INLINE Scaled Times(Scaled other) const {
     return Of(mantissa * other.mantissa, exponent + other.exponent);
   }
-  UPSWEEP_INLINE Scaled Times(double x) const { return Times(Of(x)); }
-  // The same value as for a double: an f32 cannot take the product out of f64's normal range.
-  UPSWEEP_INLINE Scaled Times(float x) const { return Of(mantissa * x, exponent); }
 
   // Rounded once: the first multiplication is exact.
   UPSWEEP_INLINE double ToDouble() const {
@@ -39,13 +41,23 @@ struct Scaled {
     return (mantissa * PowerOfTwo(half)) * PowerOfTwo(clamped - half);
   }
 
-  // *this x `x` + `addend`. The scaling goes one way in three steps, so that no step overflows
-  // unless the product does.
-  UPSWEEP_INLINE double MultiplyAdd(double x, double addend) const {
-    const auto clamped = static_cast<int32_t>(Clamp<int64_t>(exponent, -2400, 2400));
+  // The value as scale x scale x rest. Multiplying by those in turn goes one way, so that no step
+  // overflows unless the whole product does.
+  struct Factors {
+    double scale;
+    double rest;
+
+    UPSWEEP_INLINE double MultiplyAdd(double x, double addend) const {
+      return fma(rest, (x * scale) * scale, addend);
+    }
+  };
+
+  UPSWEEP_INLINE Factors ToFactors() const {
+    // Zero, infinity and NaN have an exponent that means nothing, and that could overflow x.
+    const bool ordinary = static_cast<uint32_t>(ExponentField(mantissa) - 1) < 2046;
+    const auto clamped = static_cast<int32_t>(ordinary ? Clamp<int64_t>(exponent, -2400, 2400) : 0);
     const int32_t third = clamped / 3;
-    const double factor = PowerOfTwo(third);
-    return fma(mantissa * PowerOfTwo(clamped - 2 * third), (x * factor) * factor, addend);
+    return {PowerOfTwo(third), mantissa * PowerOfTwo(clamped - 2 * third)};
   }
 };
 

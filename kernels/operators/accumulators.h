@@ -16,7 +16,7 @@ namespace upsweep::kernels {
 
 using Accumulator = std::variant<FloatSum<false>, IntegerSum, FloatProd, IntegerProd, FloatExtremum,
                                  IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>,
-                                 Recurrence, FloatSum<true>>;
+                                 Recurrence<false>, FloatSum<true>, Recurrence<true>>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
@@ -35,7 +35,7 @@ inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
       return config.output == DType::kF64 ? Accumulator(LogSumExp<WideExpSum>(config))
                                           : LogSumExp<NarrowExpSum>(config);
     case Operator::kRecurrence:
-      return Recurrence(config);
+      return config.skip_nan ? Accumulator(Recurrence<true>(config)) : Recurrence<false>(config);
   }
   __builtin_unreachable();
 }

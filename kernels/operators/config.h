@@ -25,10 +25,15 @@ struct TypeList {};
 
 // Reads 64 wrapped bits as the integer that they stand for.
 struct Signedness {
-  bool is_signed;
+  // 0 for u64. Narrower unsigned types are read as i64.
+  uint64_t sign_bit;
+
+  explicit Signedness(DType dtype) : sign_bit(dtype == DType::kU64 ? 0 : uint64_t{1} << 63) {}
+
+  UPSWEEP_INLINE bool IsNegative(uint64_t bits) const { return (bits & sign_bit) != 0; }
 
   UPSWEEP_INLINE Int128 Exact(uint64_t bits) const {
-    return is_signed ? Int128{static_cast<int64_t>(bits)} : Int128{bits};
+    return IsNegative(bits) ? Int128{static_cast<int64_t>(bits)} : Int128{bits};
   }
 };
 
@@ -40,9 +45,7 @@ class WrappingAccumulator {
   using State = uint64_t;
 
   explicit WrappingAccumulator(const OperatorConfig& config)
-      : range_(RangeOf(config.output)),
-        element_{config.input != DType::kU64},
-        state_{config.output != DType::kU64} {}
+      : range_(RangeOf(config.output)), element_(config.input), state_(config.output) {}
 
   UPSWEEP_INLINE State Seed(Value init) const { return init; }
   UPSWEEP_INLINE Value Finish(State state) const { return state; }

@@ -17,8 +17,6 @@ enum class Direction : uint8_t { kMin, kMax };
 template <class Key>
 class Extremum {
  public:
-  static constexpr bool kIdempotent = true;
-
   struct State {
     Key key;
     int64_t index;
@@ -67,10 +65,13 @@ class FloatExtremum : public Extremum<double> {
   }
 
   template <class V>
+  UPSWEEP_INLINE bool Displaces(State state, const Element<V>& element) const {
+    return (sign_ * element.value >= state.key) | (IsNan(element.value) & !skip_nan_);
+  }
+
+  template <class V>
   UPSWEEP_INLINE State Append(State state, const Element<V>& element) const {
-    const double key = sign_ * element.value;
-    const bool take = (key >= state.key) | (IsNan(element.value) & !skip_nan_);
-    return Choose(take, state, State{key, element.index});
+    return Choose(Displaces(state, element), state, State{sign_ * element.value, element.index});
   }
 
   UPSWEEP_INLINE Value Finish(State state) const {
@@ -89,18 +90,20 @@ class IntegerExtremum : public Extremum<uint64_t> {
 
   IntegerExtremum(const OperatorConfig& config, Direction direction)
       : range_(RangeOf(config.output)),
-        element_{config.input != DType::kU64},
-        flip_((element_.is_signed ? uint64_t{1} << 63 : 0) ^
-              (direction == Direction::kMax ? 0 : ~uint64_t{0})),
+        element_(config.input),
+        flip_(element_.sign_bit ^ (direction == Direction::kMax ? 0 : ~uint64_t{0})),
         of_nothing_(direction == Direction::kMax ? static_cast<uint64_t>(range_.lowest)
                                                  : range_.highest) {}
 
   UPSWEEP_INLINE State Identity() const { return {0, kNothing}; }
   UPSWEEP_INLINE State Seed(Value init) const { return {init ^ flip_, kFromInit}; }
 
+  UPSWEEP_INLINE bool Displaces(State state, const Element<Value>& element) const {
+    return Beats(element.value ^ flip_, state.key);
+  }
+
   UPSWEEP_INLINE State Append(State state, const Element<Value>& element) const {
-    const uint64_t key = element.value ^ flip_;
-    return Choose(Beats(key, state.key), state, State{key, element.index});
+    return Choose(Displaces(state, element), state, State{element.value ^ flip_, element.index});
   }
 
   UPSWEEP_INLINE Value Finish(State state) const {

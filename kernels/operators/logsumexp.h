@@ -58,7 +58,7 @@ class LogSumExp {
   UPSWEEP_INLINE State Nest(const State& tiles, const State& groups, const State& leaves,
                             const State& leaf) const {
     // Peaks combine exactly, so all of this one but its last step is the same along a leaf.
-    return {tiles.sum.Plus(groups.sum.Plus(leaves.sum.Plus(leaf.sum))),
+    return {ExpSum::Nest(tiles.sum, groups.sum, leaves.sum, leaf.sum),
             tiles.peak.With(groups.peak).With(leaves.peak).With(leaf.peak)};
   }
 

@@ -18,14 +18,21 @@ class FloatProd {
   explicit FloatProd(const OperatorConfig& config) : skip_nan_(config.skip_nan) {}
 
   UPSWEEP_INLINE State Identity() const { return Scaled::One(); }
-  UPSWEEP_INLINE State Seed(Value init) const { return Scaled::One().Times(init); }
+  UPSWEEP_INLINE State Seed(Value init) const { return Scaled::One().Times(Scaled::Factor(init)); }
 
   template <class V>
   UPSWEEP_INLINE State Append(State product, const Element<V>& element) const {
-    return product.Times((skip_nan_ & IsNan(element.value)) ? V{1} : element.value);
+    return product.Times(Scaled::Factor((skip_nan_ & IsNan(element.value)) ? V{1} : element.value));
   }
 
   UPSWEEP_INLINE State Combine(State left, State right) const { return left.Times(right); }
+
+  // Mantissas under 4 cannot overflow in 32 steps, and scaling them changes no rounding.
+  UPSWEEP_INLINE State LinkOf(State product) const { return product; }
+  UPSWEEP_INLINE State Follow(State left, State right) const {
+    return {left.mantissa * right.mantissa, left.exponent + right.exponent};
+  }
+
   UPSWEEP_INLINE Value Finish(State product) const { return product.ToDouble(); }
 
  private:
@@ -46,8 +53,8 @@ class IntegerProd : public WrappingAccumulator {
 
   UPSWEEP_INLINE bool Overflows(State before, const Element<Value>& element) const {
     // In magnitudes, as the product of two u64 does not fit a signed 128-bit integer.
-    const bool a_negative = state_.Exact(before) < 0;
-    const bool b_negative = element_.Exact(element.value) < 0;
+    const bool a_negative = state_.IsNegative(before);
+    const bool b_negative = element_.IsNegative(element.value);
     const Uint128 magnitude = Uint128{a_negative ? 0 - before : before} *
                               (b_negative ? 0 - element.value : element.value);
     return magnitude >

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/math/scaled.h"
 #include "upsweep/kernels/operators/config.h"
@@ -11,10 +12,11 @@
 namespace upsweep::kernels {
 
 // h[i] = a[i] * h[i-1] + b[i].
+template <bool kSkipsNan>
 class Recurrence {
  public:
   using Value = double;
-  using HotTypes = TypeList<float>;
+  using HotTypes = std::conditional_t<kSkipsNan, TypeList<>, TypeList<float>>;
   static constexpr bool kTakesCoefficients = true;
 
   // The map h -> a * h + b. No pair is an exact identity, as 0 * inf is NaN, hence the flag.
@@ -26,8 +28,8 @@ class Recurrence {
 
   explicit Recurrence(const OperatorConfig& config)
       : coefficient_(config.coefficient),
-        has_coefficients_(config.has_coefficients),
-        skip_nan_(config.skip_nan) {}
+        scaled_(Scaled::Of(coefficient_)),
+        has_coefficients_(config.has_coefficients) {}
 
   UPSWEEP_INLINE State Identity() const { return {Scaled::One(), 0.0, 0}; }
   UPSWEEP_INLINE State Seed(Value init) const { return {Scaled::One(), init, 1}; }
@@ -43,14 +45,36 @@ class Recurrence {
   template <class V>
   UPSWEEP_INLINE State Append(const State& state, const Element<V>& element) const {
     State next = Advance(state, element);
-    next.a = state.a.Times(Skips(element) ? 1.0 : Coefficient(element));
+    if (!Skips(element)) {
+      Scaled factor = scaled_;
+      if (has_coefficients_) factor = Scaled::Factor(element.coefficient);
+      next.a = state.a.Times(factor);
+    }
     return next;
   }
 
-  UPSWEEP_INLINE State Combine(const State& left, const State& right) const {
-    const double both = left.started != 0 ? right.a.MultiplyAdd(left.b, right.b) : right.b;
-    return {left.a.Times(right.a), right.started != 0 ? both : left.b,
+  struct Link {
+    Scaled::Factors a;
+    double b;
+    uint64_t started;
+  };
+
+  UPSWEEP_INLINE Link LinkOf(const State& state) const {
+    return {state.a.ToFactors(), state.b, state.started};
+  }
+
+  // What starts a line is never applied to anything, so its `a` does not matter.
+  UPSWEEP_INLINE State Follow(const State& left, const Link& right) const {
+    const double either = left.started != 0 ? left.b : right.b;
+    const double both = right.a.MultiplyAdd(left.b, right.b);
+    return {Scaled::One(), (left.started & right.started) != 0 ? both : either,
             left.started | right.started};
+  }
+
+  UPSWEEP_INLINE State Combine(const State& left, const State& right) const {
+    State state = Follow(left, LinkOf(right));
+    state.a = left.a.Times(right.a);
+    return state;
   }
 
   UPSWEEP_INLINE Value Finish(const State& state) const { return state.b; }
@@ -63,12 +87,12 @@ class Recurrence {
 
   template <class V>
   UPSWEEP_INLINE bool Skips(const Element<V>& element) const {
-    return skip_nan_ & (IsNan(element.value) | IsNan(Coefficient(element)));
+    return kSkipsNan && (IsNan(element.value) | IsNan(Coefficient(element)));
   }
 
   double coefficient_;
+  Scaled scaled_;
   bool has_coefficients_;
-  bool skip_nan_;
 };
 
 }  // namespace upsweep::kernels

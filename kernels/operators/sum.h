@@ -50,7 +50,14 @@ class IntegerSum : public WrappingAccumulator {
   UPSWEEP_INLINE State Combine(State left, State right) const { return left + right; }
 
   UPSWEEP_INLINE bool Overflows(State before, const Element<Value>& element) const {
-    return !range_.Contains(state_.Exact(before) + element_.Exact(element.value));
+    // The exact sum has a 65th bit: the operands' signs plus the carry. It must be the result's
+    // sign.
+    const uint64_t x = element.value;
+    const uint64_t after = before + x;
+    const uint64_t carry = (before & x) | ((before | x) & ~after);
+    const uint64_t lost = carry ^ ((before ^ after) & state_.sign_bit) ^ (x & element_.sign_bit);
+    const auto lowest = static_cast<uint64_t>(range_.lowest);
+    return (static_cast<int64_t>(lost) < 0) | (after - lowest > range_.highest - lowest);
   }
 };
 

@@ -200,6 +200,30 @@ TEST_P(ScanCases, RegroupingARecurrenceDoesNotOverflow) {
   ExpectAgreement({kRecurrence, Tensor::Of(kF64, values), {.coefficient = 0x1p60}});
 }
 
+TEST_P(ScanCases, AZeroCoefficientResetsARecurrenceWhateverFollows) {
+  for (const DType dtype : {kF32, kF64}) {
+    for (const int64_t zero : {31, 1055, 9215}) {
+      const Tensor coefficients = Tensor::Generate(dtype, {20000}, [&](int64_t i) {
+        return i < zero ? 1 : i == zero ? 0 : 1e30;
+      });
+      const Tensor input =
+          Tensor::Generate(dtype, {20000}, [](int64_t i) { return i == 0 ? 1 : 0; });
+      EXPECT_TRUE(
+          SameBits(Run({.op = kRecurrence, .input = input, .coefficients = coefficients}).output,
+                   Tensor::Generate(dtype, {20000}, [&](int64_t i) { return i < zero ? 1 : 0; })));
+    }
+  }
+}
+
+TEST_P(ScanCases, AnInfiniteCoefficientIsNotLostAmongSmallOnes) {
+  Numbers coefficients(20000, 0.1);
+  coefficients[9215] = kInf;
+  const ScanResult result = Run({.op = kRecurrence,
+                                 .input = Tensor::Of(kF64, Numbers(20000, 1)),
+                                 .coefficients = Tensor::Of(kF64, coefficients)});
+  EXPECT_EQ(result.output.Slice(9215, 20000), Tensor::Of(kF64, Numbers(20000 - 9215, kInf)));
+}
+
 TEST_P(ScanCases, ARecurrenceWithoutInitIgnoresItsFirstCoefficient) {
   for (const Number first : {kInf, kNaN}) {
     Numbers coefficients(70, 1);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "tests/kernels/scan_reference.h"
@@ -149,6 +150,32 @@ TEST_P(ScanProperty, PiecesWithACarryHaveTheBitsOfOneCall) {
   }
 }
 
+// Steps of every size, zeros and infinities among them, where no exact value is there to compare
+// with.
+TEST_P(ScanProperty, WildProductsAndRecurrencesHaveTheSameBitsInEveryLayout) {
+  for (int seed = 0; seed < 80; ++seed) {
+    Random random(8000 + seed);
+    const DType dtype = random.Pick({DType::kF32, DType::kF64});
+    const int64_t length = seed < 4 ? 70 * kTileSize : RandomLength(random, 30000);
+    const int rarity = random.Pick({40, 4000, 400000});
+    const auto wild = [&](int64_t) -> Number {
+      if (random.OneIn(rarity))
+        return random.Pick({0.0L, 0.0L, -0.0L, 0x1p-140L, seed % 3 == 0 ? kInf : 1});
+      return std::ldexp(random.Uniform(-2.7, 2.7), static_cast<int>(random.Int(-seed, seed)));
+    };
+    ScanCase scan{seed % 2 == 0 ? Operator::kProd : Operator::kRecurrence,
+                  Tensor::Generate(dtype, {length}, wild)};
+    if (scan.op == Operator::kRecurrence)
+      scan.coefficients = Tensor::Generate(dtype, {length}, wild);
+    const ScanResult expected = RunScan(scan, {.instructions = InstructionSet::kPortable});
+    ASSERT_TRUE(SameBits(RunScan(scan, environment()), expected)) << seed;
+    ASSERT_TRUE(SameBits(RunScan(scan, environment(), {.input = {.strides = {-2}}}), expected))
+        << seed;
+    scan.offsets = {0, length};
+    ASSERT_TRUE(SameBits(RunScan(scan, environment()), expected)) << seed;
+  }
+}
+
 // The order of docs/numerics.md, written out. It pins the bits that later releases must keep.
 TEST_P(ScanProperty, AFloatSumFoldsInTheDocumentedOrder) {
   const Tensor input = Random(1).InputFor(Operator::kSum, DType::kF64, {300000});
@@ -178,6 +205,31 @@ TEST(ScanOnCpu, BitsDoNotDependOnThreadsOrInstructions) {
         SameBits(RunScan(scan, {.threads = 2, .instructions = InstructionSet::kAvx2}), expected))
         << scan;
     ASSERT_TRUE(SameBits(RunScan(scan, {.threads = 16}), expected)) << scan;
+  }
+}
+
+// A running maximum that is set early, so that later threads start from a prefix they never saw.
+TEST(ScanOnCpu, AnExtremumIsCarriedAcrossThreads) {
+  const Tensor input = Tensor::Generate(DType::kF32, {600000}, [](int64_t i) {
+    return i == 300000 ? 9 : i == 0 ? 5 : 1;
+  });
+  const ScanCase scan = PlainScan(Operator::kMax, input);
+  EXPECT_TRUE(Agrees(RunScan(scan, Environment::Cpu(2)), ReferenceFor(scan)));
+  ScanCase piece = scan;
+  piece.input = input.Slice(1, input.size());
+  EXPECT_TRUE(Agrees(RunScan(piece, Environment::Cpu(2)), ReferenceFor(piece)));
+}
+
+// Rows of more than 64 tiles go through the relay, which the table's lengths do not reach.
+TEST(ScanOnGpu, RelayedRowsHaveTheCpusBits) {
+  UPSWEEP_SKIP_WITHOUT_GPU();
+  for (int seed = 0; seed < 60; ++seed) {
+    Random random(10000 + seed);
+    const Shape shape = {random.Int(1, 3), 64 * kTileSize + RandomLength(random, 40000) + 1};
+    const ScanCase scan = RandomScan(random, shape, 1, false);
+    ASSERT_TRUE(
+        SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)), RunScan(scan, Environment::Cpu(4))))
+        << scan;
   }
 }
 

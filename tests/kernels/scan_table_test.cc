@@ -120,7 +120,7 @@ TEST(ScanRepeatsOnGpu, TheTableGivesTheCpusBitsAHundredTimesOnBusyStreams) {
       }
     }
   };
-  const std::jthread line([&] { repeat_table({20 * kTileSize + 5}, 0, {}); });
+  const std::jthread line([&] { repeat_table({66 * kTileSize + 5}, 0, {}); });
   const std::jthread rows([&] { repeat_table({5, 3 * kTileSize + 1}, 1, {}); });
   const std::jthread columns([&] { repeat_table({5 * kTileSize + 7, 3}, 0, {}); });
   const std::jthread ragged(
