@@ -85,8 +85,11 @@ absl::Status JobBuilder::AddScan(const ScanSpec& spec) {
   UPSWEEP_RETURN_IF_ERROR(Charge(ScanScratchBytes(step.shapes)));
 
   if (spec.offsets) {
-    // Empty segments take time but no memory, so each line is charged a byte.
-    if (step.shapes.length > 0) UPSWEEP_RETURN_IF_ERROR(Charge(step.shapes.lines));
+    // Empty segments take time but no memory, so lines that outnumber the elements are charged.
+    const int64_t elements = job_.tensors[spec.input].size();
+    if (elements > 0 && step.shapes.lines > elements) {
+      UPSWEEP_RETURN_IF_ERROR(Charge(kernels::Int128{step.shapes.lines - elements} * 128));
+    }
     UPSWEEP_RETURN_IF_ERROR(ConvertList("offsets", *spec.offsets, DType::kI64));
     UPSWEEP_RETURN_IF_ERROR(
         kernels::CheckOffsets(job_.tensors[*spec.offsets].As<int64_t>(), step.shapes.length));

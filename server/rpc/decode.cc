@@ -31,14 +31,33 @@ absl::Status CheckInline(const char* field, const v1::Destination& destination) 
   return absl::UnimplementedError(absl::StrCat(field, ": this server returns results only inline"));
 }
 
+// Ignoring a newer client's option would answer another question than the one it asked.
+absl::Status CheckAllKnown(const google::protobuf::Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const auto& unknown = reflection.GetUnknownFields(message);
+  if (!unknown.empty()) {
+    return absl::UnimplementedError(absl::StrCat("field number ", unknown.field(0).number(), " of ",
+                                                 message.GetTypeName(),
+                                                 " is unknown to this server"));
+  }
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  for (int number = 0; number < type.field_count(); ++number) {
+    const google::protobuf::FieldDescriptor* field = type.field(number);
+    if (field->message_type() == nullptr) continue;
+    if (field->is_repeated()) {
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+        UPSWEEP_RETURN_IF_ERROR(CheckAllKnown(reflection.GetRepeatedMessage(message, field, i)));
+      }
+    } else if (reflection.HasField(message, field)) {
+      UPSWEEP_RETURN_IF_ERROR(CheckAllKnown(reflection.GetMessage(message, field)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 template <class Request>
 absl::StatusOr<TensorId> DecodeInput(const Request& request, JobBuilder& builder) {
-  // Ignoring a newer client's option would answer another question than the one it asked.
-  const auto& unknown = Request::GetReflection()->GetUnknownFields(request);
-  if (!unknown.empty()) {
-    return absl::UnimplementedError(
-        absl::StrCat("field number ", unknown.field(0).number(), " is unknown to this server"));
-  }
+  UPSWEEP_RETURN_IF_ERROR(CheckAllKnown(request));
   if (!request.has_input()) return Invalid("input: it is required");
   return DecodeTensor("input", request.input(), builder);
 }

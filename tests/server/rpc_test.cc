@@ -265,6 +265,11 @@ TEST_F(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
   auto request = Parse<v1::ScanRequest>("op: OPERATOR_SUM input { values: 1 }");
   v1::ScanRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(999, 1);
   EXPECT_EQ(Call(request).error_code(), StatusCode::UNIMPLEMENTED);
+  auto nested = Parse<v1::HistogramRequest>("input { values: 1 } channels {}");
+  v1::Bins::GetReflection()
+      ->MutableUnknownFields(nested.mutable_channels(0)->mutable_bins())
+      ->AddVarint(4, 2);
+  EXPECT_THAT(Call(nested).error_message(), HasSubstr("field number 4 of upsweep.v1.Bins"));
 }
 
 TEST_F(RpcTest, EveryPairThatInfoListsRuns) {
