@@ -136,7 +136,7 @@ def main() -> None:
     args = parser.parse_args()
 
     programs = [args.build_dir / program for program in args.programs]
-    extras = ["LICENSE", *(["pyproject.toml", "tests/e2e"] if args.tests else [])]
+    extras = ["LICENSE", *(["README.md", "pyproject.toml", "tests/e2e"] if args.tests else [])]
     variant = "-tests" if args.tests else ""
     archive = args.build_dir / f"upsweep{variant}-linux-{platform.machine()}.tar.xz"
     archive.unlink(missing_ok=True)

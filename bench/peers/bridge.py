@@ -54,4 +54,6 @@ def histogram(pixels: Tensor, top: int, counts: Tensor, rest: Tensor, threads: i
     """`pixels` is (n, channels), `counts` (channels, bins), and `rest` (channels, bins + 5)."""
     where = 0 if pixels.is_cuda else threads
     bins = counts.shape[1]
-    call("UpsweepHistogram", where, dtype_of(pixels), pixels, *pixels.shape, bins, top, counts, rest)
+    call(
+        "UpsweepHistogram", where, dtype_of(pixels), pixels, *pixels.shape, bins, top, counts, rest
+    )

@@ -43,7 +43,9 @@ def time_peers(row: Row, pixels: Tensor, bins: int, top: int) -> None:
     channels = pixels.unbind(1)
     arrays = [cupy.from_dlpack(channel) for channel in channels]
     if pixels.dtype == torch.uint8:
-        row.peers["PyTorch"] = gpu.seconds(lambda: [torch.bincount(c, None, bins) for c in channels])
+        row.peers["PyTorch"] = gpu.seconds(
+            lambda: [torch.bincount(c, None, bins) for c in channels]
+        )
     else:
         row.peers["PyTorch"] = gpu.seconds(lambda: torch.histc(pixels, bins, 0, top))
     row.peers["CuPy"] = gpu.seconds(lambda: [cupy.histogram(a, bins, (0, top)) for a in arrays])

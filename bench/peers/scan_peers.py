@@ -46,7 +46,9 @@ def jax_scan(op: str, axis: int, x: Any, a: Any) -> Any:
 def compile_jax(op: str, shape: tuple[int, ...], axis: int, dtype: str) -> "Future[Any]":
     """Starts compiling in the background, as each shape takes seconds."""
     like = jax.ShapeDtypeStruct(shape, jnp.dtype(dtype))
-    return _compiler.submit(jax.jit(lambda x, a: jax_scan(op, axis, x, a)).lower(like, like).compile)
+    return _compiler.submit(
+        jax.jit(lambda x, a: jax_scan(op, axis, x, a)).lower(like, like).compile
+    )
 
 
 def time_torch(row: Row, op: str, x: Tensor, axis: int) -> None:
