@@ -12,7 +12,7 @@ namespace {
 // Kernels move aligned tensors fastest.
 constexpr size_t kAlignment = 256;
 
-void* HostAddress(JobTensor& tensor) { return const_cast<char*>(tensor.data().data()); }
+void* HostAddress(JobTensor& tensor) { return const_cast<void*>(tensor.address()); }
 
 // A job's tensors in one block of device memory: the inputs, then the results.
 struct BlockLayout {

@@ -38,9 +38,11 @@ struct JobTensor {
   int64_t bytes() const { return size() * kernels::SizeOf(dtype); }
   std::string_view data() const { return borrowed.empty() ? std::string_view(owned) : borrowed; }
 
+  const void* address() const { return borrowed.empty() ? owned.data() : borrowed.data(); }
+
   template <class T>
   std::span<const T> As() const {
-    return {reinterpret_cast<const T*>(data().data()), data().size() / sizeof(T)};
+    return {static_cast<const T*>(address()), data().size() / sizeof(T)};
   }
 };
 

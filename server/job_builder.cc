@@ -42,7 +42,7 @@ absl::Status JobBuilder::Convert(const std::string& field, TensorId id, DType dt
   UPSWEEP_RETURN_IF_ERROR(Charge(tensor.size() * SizeOf(dtype)));
   UPSWEEP_ASSIGN_OR_RETURN(
       tensor.owned,
-      ConvertElements(field, {tensor.data().data(), tensor.dtype, tensor.shape}, dtype, exact));
+      ConvertElements(field, {tensor.address(), tensor.dtype, tensor.shape}, dtype, exact));
   tensor.borrowed = {};
   tensor.dtype = dtype;
   return absl::OkStatus();

@@ -25,7 +25,7 @@ class CountingResource final : public uk::MemoryResource {
  public:
   absl::StatusOr<void*> Allocate(size_t bytes, uk::Stream stream) override {
     void* memory = nullptr;
-    const absl::Status status = uk::cuda::ToStatus(cudaMallocAsync(&memory, bytes, stream));
+    absl::Status status = uk::cuda::ToStatus(cudaMallocAsync(&memory, bytes, stream));
     if (!status.ok()) return status;
     allocated += bytes;
     return memory;

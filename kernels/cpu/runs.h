@@ -17,8 +17,8 @@ void PrefetchAhead(const T* run, int count, int64_t step) {
   if (step != 1) return;
   const uintptr_t ahead = reinterpret_cast<uintptr_t>(run) + 2 * count * sizeof(T);
   for (size_t byte = 0; byte < count * sizeof(T); byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + byte), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the tensor.
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + byte), 0, 2);
   }
 }
 

@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kCountThreads)
   const Binner<T> binner(plan, share.row);
   ForSamples<T, false>(plan, share, [&](T element, int64_t) {
     const auto i = static_cast<uint32_t>(binner.SlotOf(element) - first_slot);
-    if (i < layout.window_size) atomicAdd(&counters[i], 1);
+    if (i < static_cast<uint32_t>(layout.window_size)) atomicAdd(&counters[i], 1);
   });
   __syncthreads();
   for (int i = threadIdx.x; i < layout.window_size; i += blockDim.x) {

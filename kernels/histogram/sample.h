@@ -61,8 +61,8 @@ struct Span {
   double high = -kInfinity;
 
   UPSWEEP_INLINE void Cover(Sample sample) {
-    low = (sample.down < low) & (sample.down > -kInfinity) ? sample.down : low;
-    high = (sample.up > high) & (sample.up < kInfinity) ? sample.up : high;
+    low = ((sample.down < low) & (sample.down > -kInfinity)) ? sample.down : low;
+    high = ((sample.up > high) & (sample.up < kInfinity)) ? sample.up : high;
   }
 };
 

@@ -6,6 +6,7 @@
 #ifndef UPSWEEP_KERNELS_MATH_EXP_SUM_H_
 #define UPSWEEP_KERNELS_MATH_EXP_SUM_H_
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -20,35 +21,68 @@ inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
 inline constexpr double kLn2Remainder = 0x1.abc9e3b39803fp-56;
 
 template <int kN>
-inline constexpr double kFactorial = kN * kFactorial<kN - 1>;
+inline constexpr int64_t kFactorial = kN * kFactorial<kN - 1>;
 template <>
-inline constexpr double kFactorial<0> = 1;
+inline constexpr int64_t kFactorial<0> = 1;
 
-// Taylor's series for exp(r), divided by r^kTerm, from that term on.
-template <int kDegree, int kTerm = 0>
+// A series' coefficient. With kShort it is rounded to 21 bits, and so fits inside a GPU instruction
+// instead of taking two more.
+template <bool kShort, int64_t kNumerator, int64_t kDenominator>
+inline constexpr double kCoefficient = [] {
+  const double exact = static_cast<double>(kNumerator) / kDenominator;
+  return kShort ? std::bit_cast<double>((std::bit_cast<uint64_t>(exact) + (1U << 31)) >> 32 << 32)
+                : exact;
+}();
+
+// Taylor's series for exp(r), divided by r^kTerm, from that term on. Terms from kFirstShort on are
+// too small for their coefficients' low bits to matter.
+template <int kDegree, int kFirstShort, int kTerm = 0>
 UPSWEEP_INLINE double ExpSeries(double r) {
-  constexpr double kCoefficient = 1 / kFactorial<kTerm>;
+  constexpr double kFactor = kCoefficient<(kTerm >= kFirstShort), 1, kFactorial<kTerm>>;
   if constexpr (kTerm == kDegree) {
-    return kCoefficient;
+    return kFactor;
   } else {
-    return fma(ExpSeries<kDegree, kTerm + 1>(r), r, kCoefficient);
+    return fma(ExpSeries<kDegree, kFirstShort, kTerm + 1>(r), r, kFactor);
   }
+}
+
+// Likewise for 2 atanh(t) / t, in powers of t squared.
+template <int kDegree, int kFirstShort, int kTerm = 0>
+UPSWEEP_INLINE double AtanhSeries(double square) {
+  constexpr double kFactor = kCoefficient<(kTerm >= kFirstShort), 2, 2 * kTerm + 1>;
+  if constexpr (kTerm == kDegree) {
+    return kFactor;
+  } else {
+    return fma(AtanhSeries<kDegree, kFirstShort, kTerm + 1>(square), square, kFactor);
+  }
+}
+
+// n / d, correctly rounded, for n in [0, 1) and d in [2, 3). On a GPU it is Newton's method and a
+// final correction, without the general division's tests for extreme operands.
+UPSWEEP_INLINE double SmallQuotient(double n, double d) {
+#ifdef __CUDA_ARCH__
+  double reciprocal;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(reciprocal) : "d"(d));
+  const double error = fma(-d, reciprocal, 1.0);
+  reciprocal = fma(reciprocal, fma(error, error, error), reciprocal);
+  reciprocal = fma(reciprocal, fma(-d, reciprocal, 1.0), reciprocal);
+  const double quotient = n * reciprocal;
+  return fma(fma(-d, quotient, n), reciprocal, quotient);
+#else
+  return n / d;
+#endif
 }
 
 // log(sum x 2^exponent) for a positive normal `sum` and an i64 or a small f64 exponent. It never
 // decreases as that value grows: t below is one rounding of an increasing function, and the series
 // of log(m) = 2 atanh(t) has only positive terms, so that every operation is monotone.
-template <int kTerms, class Exponent>
+template <int kDegree, int kFirstShort, class Exponent>
 UPSWEEP_INLINE double MonotoneLog(double sum, Exponent exponent) {
   // Without its last bit, m + 1 is exact.
   const auto m = BitCast<double>((BitCast<uint64_t>(sum) & 0x000ffffffffffffe) | 0x3ffULL << 52);
-  const double t = (m - 1) / (m + 1);
-  const double square = t * t;
-  double series = 2.0 / (2 * kTerms - 1);
-  UPSWEEP_UNROLL
-  for (int term = kTerms - 2; term >= 0; --term) series = fma(series, square, 2.0 / (2 * term + 1));
+  const double t = SmallQuotient(m - 1, m + 1);
   // Capped, a binade's last result is at most the next one's first.
-  double fraction = Min(t * series, kLn2);
+  double fraction = Min(t * AtanhSeries<kDegree, kFirstShort>(t * t), kLn2);
   const auto binade = static_cast<double>(exponent + (ExponentField(sum) - 1023));
   if constexpr (std::is_integral_v<Exponent>) {
     // Here several binades round to one double, and the fraction would fall between them.
@@ -77,22 +111,27 @@ struct NarrowExpSum {
     const double k = shifted - kToInteger;
     const double coarse = (k + kToMultiple) - kToMultiple;
     const uint64_t fine = BitCast<uint64_t>(shifted - coarse) << 52;
-    return {BitCast<double>(BitCast<uint64_t>(ExpSeries<8>(fma(-k, kLn2, x))) + fine), coarse};
+    return {BitCast<double>(BitCast<uint64_t>(ExpSeries<8, 4>(fma(-k, kLn2, x))) + fine), coarse};
   }
 
   UPSWEEP_INLINE NarrowExpSum OrZero(bool keep) const {
     return {keep ? sum : 0.0, keep ? exponent : 0.0};
   }
 
-  // One rounding of the exact sum, whichever way it goes.
+  // One rounding of the exact sum.
+  UPSWEEP_INLINE NarrowExpSum PlusWithoutBranch(NarrowExpSum other) const {
+    const bool leads = (other.sum == 0) | ((sum != 0) & (exponent > other.exponent));
+    const double gap = fabs(exponent - other.exponent);
+    const double apart = gap == 512 ? 0x1p-512 : 0.0;
+    return {fma(leads ? other.sum : sum, gap == 0 ? 1.0 : apart, leads ? sum : other.sum),
+            leads ? exponent : other.exponent};
+  }
+
   UPSWEEP_INLINE NarrowExpSum Plus(NarrowExpSum other) const {
     if (exponent == other.exponent) [[likely]] {
       return {sum + other.sum, exponent};
     }
-    const bool leads = other.sum == 0 || (sum != 0 && exponent > other.exponent);
-    const double factor = fabs(exponent - other.exponent) == 512 ? 0x1p-512 : 0.0;
-    return {fma(leads ? other.sum : sum, factor, leads ? sum : other.sum),
-            leads ? exponent : other.exponent};
+    return PlusWithoutBranch(other);
   }
 
   // a + (b + (c + d)), with one test where only d changes from call to call.
@@ -105,7 +144,7 @@ struct NarrowExpSum {
     return a.Plus(b.Plus(c.Plus(d)));
   }
 
-  UPSWEEP_INLINE double Log() const { return MonotoneLog<9>(sum, exponent); }
+  UPSWEEP_INLINE double Log() const { return MonotoneLog<8, 2>(sum, exponent); }
 };
 
 // For f64 results. An f64 sum would lose up to 2^-53 of itself in each of some 70 additions, which
@@ -125,7 +164,7 @@ struct WideExpSum {
     const double k = rint(x * kLog2E);
     // The clamp acts only where x is so large that the remainder is below its last place.
     const double r = Clamp(fma(-k, kLn2Remainder, fma(-k, kLn2, x)), -1.0, 1.0);
-    const auto digits = static_cast<int64_t>(ExpSeries<13>(r) * 0x1p61);
+    const auto digits = static_cast<int64_t>(ExpSeries<13, 14>(r) * 0x1p61);
     return Of(static_cast<Uint128>(digits) << (kFractionBits - 61), static_cast<int64_t>(k));
   }
 
@@ -136,6 +175,8 @@ struct WideExpSum {
     return Of(ScaledTo(top) + other.ScaledTo(top), top);
   }
 
+  UPSWEEP_INLINE WideExpSum PlusWithoutBranch(WideExpSum other) const { return Plus(other); }
+
   static UPSWEEP_INLINE WideExpSum Nest(WideExpSum a, WideExpSum b, WideExpSum c, WideExpSum d) {
     return a.Plus(b.Plus(c.Plus(d)));
   }
@@ -143,7 +184,7 @@ struct WideExpSum {
   UPSWEEP_INLINE double Log() const {
     // Truncating `low` keeps it under one unit of `high`.
     const double sum = fma(static_cast<double>(high), 0x1p53, static_cast<double>(low >> 11));
-    return MonotoneLog<17>(sum, exponent - (kFractionBits - 11));
+    return MonotoneLog<16, 17>(sum, exponent - (kFractionBits - 11));
   }
 
  private:

@@ -21,8 +21,11 @@ struct Scaled {
 
   // x x 2^exponent, exactly.
   static UPSWEEP_INLINE Scaled Of(double x, int64_t exponent = 0) {
-    const int32_t shift = Clamp(ExponentField(x), 1, 2046) - 1024;
-    return {x * PowerOfTwo(-shift), exponent + shift};
+    // The complement of x's exponent field is that of the factor which takes x to [2, 4).
+    const auto high = static_cast<uint32_t>(BitCast<uint64_t>(x) >> 32);
+    const uint32_t factor = Clamp(~high & 0x7ff00000U, 0x00100000U, 0x7fe00000U);
+    return {x * BitCast<double>(uint64_t{factor} << 32),
+            exponent + (1023 - static_cast<int32_t>(factor >> 20))};
   }
 
   // An element, as the argument of Times. An f32 cannot take the product out of f64's normal range,

@@ -14,9 +14,11 @@
 
 namespace upsweep::kernels {
 
-using Accumulator = std::variant<FloatSum<false>, IntegerSum, FloatProd, IntegerProd, FloatExtremum,
-                                 IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>,
-                                 Recurrence<false>, FloatSum<true>, Recurrence<true>>;
+// Looking for NaN is a large part of a cheap operator's work, so there it is a template argument.
+using Accumulator =
+    std::variant<FloatSum<false>, IntegerSum, FloatProd<false>, IntegerProd, FloatExtremum,
+                 IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence<false>,
+                 FloatSum<true>, Recurrence<true>, FloatProd<true>>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
@@ -26,7 +28,8 @@ inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
       if (!floats) return IntegerSum(config);
       return config.skip_nan ? Accumulator(FloatSum<true>()) : FloatSum<false>();
     case Operator::kProd:
-      return floats ? Accumulator(FloatProd(config)) : IntegerProd(config);
+      if (!floats) return IntegerProd(config);
+      return config.skip_nan ? Accumulator(FloatProd<true>()) : FloatProd<false>();
     case Operator::kMin:
     case Operator::kMax:
       return floats ? Accumulator(FloatExtremum(config, direction))

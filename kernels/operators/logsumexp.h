@@ -55,6 +55,12 @@ class LogSumExp {
     return {left.sum.Plus(right.sum), left.peak.With(right.peak)};
   }
 
+  // In a serial chain, a branch costs more than the work that it skips.
+  UPSWEEP_INLINE State LinkOf(const State& state) const { return state; }
+  UPSWEEP_INLINE State Follow(const State& left, const State& right) const {
+    return {left.sum.PlusWithoutBranch(right.sum), left.peak.With(right.peak)};
+  }
+
   UPSWEEP_INLINE State Nest(const State& tiles, const State& groups, const State& leaves,
                             const State& leaf) const {
     // Peaks combine exactly, so all of this one but its last step is the same along a leaf.

@@ -2,6 +2,7 @@
 #define UPSWEEP_KERNELS_OPERATORS_PROD_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/math/scaled.h"
 #include "upsweep/kernels/operators/config.h"
@@ -9,20 +10,19 @@
 
 namespace upsweep::kernels {
 
+template <bool kSkipsNan>
 class FloatProd {
  public:
   using Value = double;
   using State = Scaled;
-  using HotTypes = TypeList<float>;
-
-  explicit FloatProd(const OperatorConfig& config) : skip_nan_(config.skip_nan) {}
+  using HotTypes = std::conditional_t<kSkipsNan, TypeList<>, TypeList<float>>;
 
   UPSWEEP_INLINE State Identity() const { return Scaled::One(); }
   UPSWEEP_INLINE State Seed(Value init) const { return Scaled::One().Times(Scaled::Factor(init)); }
 
   template <class V>
   UPSWEEP_INLINE State Append(State product, const Element<V>& element) const {
-    return product.Times(Scaled::Factor((skip_nan_ & IsNan(element.value)) ? V{1} : element.value));
+    return product.Times(Scaled::Factor(kSkipsNan && IsNan(element.value) ? V{1} : element.value));
   }
 
   UPSWEEP_INLINE State Combine(State left, State right) const { return left.Times(right); }
@@ -34,9 +34,6 @@ class FloatProd {
   }
 
   UPSWEEP_INLINE Value Finish(State product) const { return product.ToDouble(); }
-
- private:
-  bool skip_nan_;
 };
 
 class IntegerProd : public WrappingAccumulator {

@@ -9,7 +9,6 @@
 
 namespace upsweep::kernels {
 
-// Looking for NaN would take a fifth of a plain sum's instructions, so that is a type of its own.
 template <bool kSkipsNan>
 class FloatSum {
  public:

@@ -42,7 +42,7 @@ template <class Value, class List>
 void FillList(const JobTensor& tensor, List& list) {
   list.Reserve(static_cast<int>(tensor.size()));
   for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
-    list.AddAlreadyReserved(kernels::LoadAs<Value>(tensor.data().data(), tensor.dtype, i));
+    list.AddAlreadyReserved(kernels::LoadAs<Value>(tensor.address(), tensor.dtype, i));
   }
 }
 

@@ -98,7 +98,32 @@ INSTANTIATE_TEST_SUITE_P(, ScanTable,
                                   PairName(std::get<1>(param.param).op, std::get<2>(param.param));
                          });
 
-// The tables above are the library's, so this guards them.
+// The same bits are a promise across releases too, so these may never change. Agrees, above, is
+// what shows that they are right.
+TEST(ScanBits, AreThoseOfTheFirstRelease) {
+  const std::vector<uint64_t> expected = {16919991935661329089U, 12608786683838040797U,
+                                          6666852563257043899U,  2690107390768783065U,
+                                          1486707320577483008U,  14746447681748491720U};
+  std::vector<uint64_t> hashes;
+  for (const Operator op : {Operator::kProd, Operator::kLogSumExp, Operator::kRecurrence}) {
+    for (const DType dtype : {DType::kF32, DType::kF64}) {
+      Random random(5);
+      const Tensor input = Tensor::Generate(dtype, {kLongest}, [&](int64_t) {
+        const auto step = static_cast<Number>(random.Int(-(1 << 20), 1 << 20));
+        return op == Operator::kProd ? 1 + step * 0x1p-26L : step * 0x1p-17L;
+      });
+      uint64_t hash = 0;
+      const ScanResult result = RunScan(PlainScan(op, input), Environment::Cpu());
+      for (const uint8_t byte : result.output.bytes) {
+        hash = hash * 1000003 + byte;
+      }
+      hashes.push_back(hash);
+    }
+  }
+  EXPECT_EQ(hashes, expected);
+}
+
+// The table's rows are the library's, so this guards them.
 TEST(ScanTableSize, IsSixOperatorsByThirteenTypes) {
   EXPECT_EQ(kOperators.size(), 6U);
   EXPECT_EQ(kAllDTypes.size(), 13U);
