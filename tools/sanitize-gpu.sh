@@ -14,6 +14,11 @@ filter='*Gpu*:-*Huge*:*Hundred*:*LargeScans*:*BackendOrPlacement*'
 
 status=0
 for tool in memcheck racecheck; do
+  if [[ $tool == racecheck ]]; then
+    # Slower again: a fifth of each property's seeds, and not the test of thousands of tiny launches.
+    export UPSWEEP_TEST_PERCENT=20
+    filter+=':*IntegerLimits*'
+  fi
   pids=()
   for ((shard = 0; shard < processes; ++shard)); do
     GTEST_TOTAL_SHARDS=$processes GTEST_SHARD_INDEX=$shard \

@@ -1,9 +1,12 @@
 #include "tests/kernels/backends.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 #include <stdexcept>
+
+#include "absl/strings/numbers.h"
 
 #if UPSWEEP_HAS_CUDA
 #include "upsweep/kernels/cuda/runtime.h"
@@ -40,6 +43,15 @@ bool HasGpu() { return false; }
 Environment EnvironmentFor(Backend backend) { return {.backend = backend}; }
 void Synchronize(const Environment& /*environment*/) {}
 #endif
+
+int Seeds(int full) {
+  const char* text = std::getenv("UPSWEEP_TEST_PERCENT");
+  int percent = 100;
+  if (text != nullptr && (!absl::SimpleAtoi(text, &percent) || percent < 1)) {
+    throw std::invalid_argument("UPSWEEP_TEST_PERCENT must be a positive number");
+  }
+  return CeilDiv(full * percent, 100);
+}
 
 void Require(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());

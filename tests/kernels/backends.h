@@ -19,6 +19,9 @@ bool HasGpu();
 #define UPSWEEP_SKIP_WITHOUT_GPU() \
   if (!::upsweep::kernels::test::HasGpu()) GTEST_SKIP() << "no GPU"
 
+// How many of `full` seeds to try: UPSWEEP_TEST_PERCENT of them, by default all.
+int Seeds(int full);
+
 // With CUDA, each thread has a stream of its own.
 Environment EnvironmentFor(Backend backend);
 

@@ -140,7 +140,7 @@ class HistogramTest : public BackendTest {
 };
 
 TEST_P(HistogramTest, EveryCombinationOfOptionsAgreesWithItsEdges) {
-  for (int seed = 0; seed < 260 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < Seeds(260) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const DType dtype = kAllDTypes[seed % kAllDTypes.size()];

@@ -34,7 +34,7 @@ ScanCase RandomShapedScan(Random& random, int64_t elements) {
 }
 
 TEST_P(ScanProperty, EveryCombinationOfOptionsAgreesWithTheReference) {
-  for (int seed = 0; seed < 600; ++seed) {
+  for (int seed = 0; seed < Seeds(600); ++seed) {
     Random random(seed);
     const ScanCase scan = RandomShapedScan(random, seed % 4 == 0 ? 30000 : 3000);
     ASSERT_TRUE(Agrees(RunScan(scan, environment()), ReferenceFor(scan))) << seed << ": " << scan;
@@ -43,7 +43,7 @@ TEST_P(ScanProperty, EveryCombinationOfOptionsAgreesWithTheReference) {
 
 TEST_P(ScanProperty, BitsDoNotDependOnBackendOrPlacement) {
   const int seeds = GetParam() == Backend::kCpu ? 300 : 3000;
-  for (int seed = 0; seed < seeds; ++seed) {
+  for (int seed = 0; seed < Seeds(seeds); ++seed) {
     Random random(1000 + seed);
     const ScanCase scan = RandomShapedScan(random, 70000);
     const ScanShapes shapes = scan.shapes();
@@ -65,7 +65,7 @@ TEST_P(ScanProperty, BitsDoNotDependOnBackendOrPlacement) {
 }
 
 TEST_P(ScanProperty, ALineHasTheSameBitsAloneAsARowAsAColumnAndAsASegment) {
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < Seeds(150); ++seed) {
     Random random(5000 + seed);
     const int64_t length = RandomLength(random, 20000);
     ScanCase alone = RandomScan(random, {length}, 0, false);
@@ -107,7 +107,7 @@ Tensor Rows(const Tensor& tensor, int64_t begin, int64_t end) {
 }
 
 TEST_P(ScanProperty, PiecesWithACarryHaveTheBitsOfOneCall) {
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < Seeds(300); ++seed) {
     Random random(7000 + seed);
     const int64_t length = RandomLength(random, 40000);
     const int64_t width = random.Pick({1, 1, 3});
@@ -153,7 +153,7 @@ TEST_P(ScanProperty, PiecesWithACarryHaveTheBitsOfOneCall) {
 // Steps of every size, zeros and infinities among them, where no exact value is there to compare
 // with.
 TEST_P(ScanProperty, WildProductsAndRecurrencesHaveTheSameBitsInEveryLayout) {
-  for (int seed = 0; seed < 80; ++seed) {
+  for (int seed = 0; seed < Seeds(80); ++seed) {
     Random random(8000 + seed);
     const DType dtype = random.Pick({DType::kF32, DType::kF64});
     const int64_t length = seed < 4 ? 70 * kTileSize : RandomLength(random, 30000);
@@ -193,7 +193,7 @@ TEST_P(ScanProperty, AFloatSumFoldsInTheDocumentedOrder) {
 UPSWEEP_ON_EVERY_BACKEND(ScanProperty);
 
 TEST(ScanOnCpu, BitsDoNotDependOnThreadsOrInstructions) {
-  for (int seed = 0; seed < 24; ++seed) {
+  for (int seed = 0; seed < Seeds(24); ++seed) {
     Random random(9000 + seed);
     const int64_t lines = random.Pick({1, 1, 3, 700});
     const int64_t length = 800000 / lines + random.Int(0, 50);
@@ -223,7 +223,7 @@ TEST(ScanOnCpu, AnExtremumIsCarriedAcrossThreads) {
 // Rows of more than 64 tiles go through the relay, which the table's lengths do not reach.
 TEST(ScanOnGpu, RelayedRowsHaveTheCpusBits) {
   UPSWEEP_SKIP_WITHOUT_GPU();
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < Seeds(60); ++seed) {
     Random random(10000 + seed);
     const Shape shape = {random.Int(1, 3), 64 * kTileSize + RandomLength(random, 40000) + 1};
     const ScanCase scan = RandomScan(random, shape, 1, false);
@@ -237,7 +237,7 @@ TEST(ScanOnGpu, RelayedRowsHaveTheCpusBits) {
 TEST(ScanOnGpu, LargeScansHaveTheCpusBits) {
   UPSWEEP_SKIP_WITHOUT_GPU();
   constexpr int64_t kSize = int64_t{1} << 22;
-  for (int seed = 0; seed < 28; ++seed) {
+  for (int seed = 0; seed < Seeds(28); ++seed) {
     Random random(11000 + seed);
     const int64_t lines = std::array{1, 4, 130, 70000}[seed % 4];
     const bool columns = seed % 8 >= 4;
