@@ -54,6 +54,7 @@ struct ScanStep {
   kernels::Operator op;
   kernels::ScanOptions options;
   kernels::ScanShapes shapes;
+  DType dtype;  // of the output and the totals
   TensorId input;
   std::optional<TensorId> coefficients;
   std::optional<TensorId> init;  // in the accumulator's type

@@ -62,6 +62,7 @@ absl::Status JobBuilder::AddScan(const ScanSpec& spec) {
   UPSWEEP_RETURN_IF_ERROR(CheckOutputType(spec.op, input, dtype));
   ScanStep step{.op = spec.op,
                 .options = spec.options,
+                .dtype = dtype,
                 .input = spec.input,
                 .coefficients = spec.coefficients,
                 .init = spec.init,

@@ -27,18 +27,13 @@ const Kind& StepOf(const Job* job) {
   return std::get<Kind>(job->steps.front());
 }
 
-DType ResultType(const Job& job, const ScanStep& step) {
-  return job.tensors[step.output ? *step.output : *step.totals].dtype;
-}
-
 std::optional<JoinKey> KeyOf(const Job& job, const ScanStep& step) {
   if (step.shapes.inner != 1 || step.coefficients || job.elements() == 0) return std::nullopt;
   const kernels::ScanOptions& options = step.options;
-  return Key(job.steps.front().index(), step.op, job.tensors[step.input].dtype,
-             ResultType(job, step), options.exclusive, options.reverse, options.include_initial,
-             options.skip_nan, options.wrap, Bits(options.coefficient.value_or(0)),
-             step.init.has_value(), step.output.has_value(), step.indices.has_value(),
-             step.totals.has_value());
+  return Key(job.steps.front().index(), step.op, job.tensors[step.input].dtype, step.dtype,
+             options.exclusive, options.reverse, options.include_initial, options.skip_nan,
+             options.wrap, Bits(options.coefficient.value_or(0)), step.init.has_value(),
+             step.output.has_value(), step.indices.has_value(), step.totals.has_value());
 }
 
 std::optional<JoinKey> KeyOf(const Job& job, const HistogramStep& step) {
@@ -116,7 +111,7 @@ absl::Status ExecuteAll(const ScanStep& like, std::span<Job* const> jobs, Device
       .options = like.options,
       .input = AddList(builder, first.tensors[like.input].dtype, JoinInputs<ScanStep>(jobs)),
       .offsets = AddList(builder, DType::kI64, JoinOffsets(jobs)),
-      .dtype = ResultType(first, like),
+      .dtype = like.dtype,
       .output = like.output.has_value(),
       .indices = like.indices.has_value(),
       .totals = like.totals.has_value()};

@@ -72,7 +72,7 @@ absl::Status Fault(const Job& job, const ScanStep& step) {
   const std::optional<kernels::Overflow> overflow =
       FindOverflow(job.tensors[*step.overflow].As<uint64_t>()[0], step.shapes);
   if (!overflow) return absl::OkStatus();
-  const char* dtype = Name(job.tensors[step.output ? *step.output : *step.totals].dtype);
+  const char* dtype = Name(step.dtype);
   const char* advice = "; ask for a wider dtype, or for wrap";
   if (overflow->position < 0) {
     return absl::OutOfRangeError(
