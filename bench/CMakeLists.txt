@@ -3,6 +3,9 @@ find_package(benchmark CONFIG REQUIRED)
 add_executable(upsweep-devices-bench devices_bench.cc)
 target_link_libraries(upsweep-devices-bench PRIVATE upsweep_engine benchmark::benchmark)
 
+add_executable(upsweep-echo-bench echo_bench.cc echo_server.cc)
+target_link_libraries(upsweep-echo-bench PRIVATE upsweep::proto benchmark::benchmark)
+
 # compare.py loads it from beside the programs.
 add_library(upsweep-bridge MODULE bridge.cc)
 set_target_properties(upsweep-bridge PROPERTIES
@@ -19,4 +22,7 @@ if(UPSWEEP_CUDA)
 
   add_executable(upsweep-line-bench line_bench.cc)
   target_link_libraries(upsweep-line-bench PRIVATE upsweep_cub_baselines benchmark::benchmark)
+
+  add_executable(upsweep-pcie-bench pcie_bench.cc)
+  target_link_libraries(upsweep-pcie-bench PRIVATE CUDA::cudart_static benchmark::benchmark)
 endif()
