@@ -20,6 +20,8 @@ dependencies:
   - prometheus-cpp=1.3.0
   - spdlog=1.17
   - cli11=2
+  - cpp-httplib=0.43
+  - openssl=3
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17
