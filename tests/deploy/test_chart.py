@@ -1,0 +1,312 @@
+"""The chart, installed by Helm in a real control plane, and its pods run as they were admitted."""
+
+import json
+import re
+import ssl
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+from certificates import Authority
+from cluster import Release, start_cluster
+from programs import ROOT, program, run
+from sandbox import private_network
+
+from tools import CHART, output, tool
+
+POD_IP = "127.0.0.10"
+# The namespaces in which a test runs a pod.
+SERVED = ("generated", "existing", "mesh")
+CPU = {"gpu": {"count": 0}}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with (
+        private_network({f"upsweep.{name}.svc": POD_IP for name in SERVED}) as network,
+        start_cluster(network, tmp_path_factory.mktemp("cluster")) as started,
+    ):
+        yield started
+
+
+def new_release(cluster, namespace, name="upsweep"):
+    release = Release(cluster, namespace, name)
+    release.make_namespace()
+    return release
+
+
+def probe(release, pod, kind, address=POD_IP):
+    (container,) = pod["spec"]["containers"]
+    request = container[f"{kind}Probe"]["httpGet"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    host = f"[{address}]" if ":" in address else address
+    url = f"{request['scheme']}://{host}:{ports[request['port']]}{request['path']}"
+    return release.cluster.network.get(url)[0] == 200
+
+
+@contextmanager
+def serve(release, address=POD_IP):
+    pod = release.pod("server")
+    with release.cluster.network.start_container(release.container(pod, address)) as server:
+        server.wait_for(lambda: probe(release, pod, "startup", address))
+        assert probe(release, pod, "readiness", address)
+        assert probe(release, pod, "liveness", address)
+        yield server
+
+
+def helm_test(release):
+    """Runs `helm test`, and returns what its pod printed if it passed."""
+    network = release.cluster.network
+    with network.start(*release.helm("test", release.name)) as helm:
+        pod = release.pod("test")
+        outcome = network.run_container(release.container(pod, "127.0.0.20"))
+        patch = json.dumps({"status": {"phase": "Failed" if outcome.code else "Succeeded"}})
+        name = pod["metadata"]["name"]
+        output(release.kubectl("patch", "pod", name, "--subresource=status", "-p", patch))
+        assert helm.wait() == 0, outcome.out + helm.log()
+    return outcome.out
+
+
+def kinds(release):
+    manifest = output(release.cluster.network.run(*release.helm("get", "manifest", release.name)))
+    return set(re.findall(r"^kind: (\w+)", manifest, re.M))
+
+
+@pytest.fixture(scope="module")
+def generated(cluster):
+    release = new_release(cluster, "generated")
+    # Helm would print this number as 1.073741824e+09.
+    release.install(**CPU, drain={"delaySeconds": 5}, flags={"max-pending-bytes": 1 << 30})
+    return release
+
+
+def test_the_namespaces_refuse_an_unconfined_pod(generated):
+    assert "violates PodSecurity" in generated.kubectl("run", "plain", "--image=upsweep").err
+
+
+def test_the_defaults_need_a_gpu_and_say_so(cluster):
+    release = new_release(cluster, "defaults")
+    release.install()
+    pod = release.pod("server")
+    (container,) = pod["spec"]["containers"]
+    assert container["resources"]["requests"]["nvidia.com/gpu"] == "1"
+    assert "nvidia.com/gpu" in [toleration["key"] for toleration in pod["spec"]["tolerations"]]
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    outcome = cluster.network.run_container(release.container(pod, POD_IP))
+    assert outcome.code == 1
+    assert re.search("GPU|CUDA", outcome.out)
+
+
+def test_helm_test_passes_with_the_generated_credentials(generated):
+    with serve(generated):
+        assert "5000050000" in helm_test(generated)
+
+        # It must fail against a server that lets everyone in.
+        client = generated.container(generated.pod("test"), "127.0.0.20")
+    server = generated.container(generated.pod("server"), POD_IP)
+    command = [re.sub("--tokens=.*", "--insecure", word) for word in server.command]
+    network = generated.cluster.network
+    with network.start_container(replace(server, command=command)) as open_server:
+        open_server.wait_for(lambda: network.get(f"http://{POD_IP}:9464/readyz")[0] == 200)
+        outcome = network.run_container(client)
+    assert (outcome.code, outcome.out) == (1, "The service answers a call that has no token.\n")
+
+
+def test_a_client_reaches_the_advertised_replica_under_the_services_name(generated, tmp_path):
+    stored = generated.secrets()
+    (tmp_path / "ca.crt").write_bytes(stored["upsweep-tls"]["ca.crt"])
+    (tmp_path / "token").write_bytes(stored["upsweep-token"]["token"])
+    access = ["--tls-ca", tmp_path / "ca.crt", "--token-file", tmp_path / "token"]
+    network = generated.cluster.network
+    with serve(generated):
+        # As through `kubectl port-forward`. Handles and transfers then name the pod's address,
+        # which is not in the certificate.
+        command = [program("upsweep"), "load", "--server=localhost:50051", *access]
+        command += ["--transport=resident,streamed", "--connections=2", "--size=8MiB"]
+        output(network.run(*command, "--calls=4", "--warm-up=0", "--max-errors=0"))
+
+        bearer = f"authorization: Bearer {(tmp_path / 'token').read_text()}"
+        grpcurl = [tool("grpcurl"), "-cacert", tmp_path / "ca.crt", "-H", bearer, "localhost:50051"]
+        info = json.loads(output(network.run(*grpcurl, "upsweep.v1.Upsweep/Info")))
+    assert info["replica"] == f"{POD_IP}:50051"
+    assert info["limits"]["maxPendingBytes"] == str(1 << 30)
+
+
+def test_a_replica_drains_within_its_grace_period(generated):
+    pod = generated.pod("server")
+    flags = dict(word.split("=") for word in pod["spec"]["containers"][0]["args"])
+    drain = sum(int(flags[name].removesuffix("s")) for name in ("--drain-delay", "--grace-period"))
+    assert pod["spec"]["terminationGracePeriodSeconds"] > drain + 5
+    with serve(generated) as server:
+        server.terminate()
+        server.wait_for(lambda: not probe(generated, pod, "readiness"))
+        assert probe(generated, pod, "liveness")
+        assert server.wait(pod["spec"]["terminationGracePeriodSeconds"]) == 0
+
+
+def test_a_pod_may_have_an_ipv6_address(generated):
+    network = generated.cluster.network
+    if "lo" not in network.run("cat", "/proc/net/if_inet6").out:
+        pytest.skip("the kernel has no IPv6")
+    with serve(generated, "::1"):
+        health = ("[::1]:50051", "grpc.health.v1.Health/Check")
+        assert "SERVING" in output(network.run(tool("grpcurl"), "-insecure", *health))
+
+
+def test_the_server_exports_what_the_alerts_read(generated):
+    rules = (CHART / "monitoring/alerts.yml").read_text()
+    # Histograms appear with the first call; test_compose.py has those.
+    needed = {name for name in re.findall(r"(\w+_\w+)\{", rules) if "_duration_" not in name}
+    with serve(generated):
+        _, metrics = generated.cluster.network.get(f"http://{POD_IP}:9464/metrics")
+    assert "upsweep_certificate_expiry_timestamp_seconds" in needed
+    assert needed <= set(re.findall(r"^\w+", metrics, re.M))
+    output(run(tool("promtool"), "check", "metrics", stdin=metrics.encode()))
+
+
+def test_upgrades_keep_the_credentials(cluster):
+    release = new_release(cluster, "upgraded")
+    release.install()
+    first = release.secrets()
+    release.install(replicas=3)
+    assert release.secrets() == first
+
+    # A new name takes a new certificate, which clients must already trust.
+    release.install(tls={"extraNames": ["scans.example.com"]})
+    second = release.secrets()
+    assert b"scans.example.com" in ssl.PEM_cert_to_DER_cert(
+        second["upsweep-tls"]["tls.crt"].decode()
+    )
+    assert second["upsweep-tls"]["ca.crt"] == first["upsweep-tls"]["ca.crt"]
+    assert second["upsweep-token"] == first["upsweep-token"]
+
+    # As docs/deploying.md says to renew them.
+    output(release.kubectl("delete", "secret", "upsweep-tls", "upsweep-token"))
+    release.install(tls={"extraNames": ["scans.example.com"]})
+    third = release.secrets()
+    assert third["upsweep-authority"] == first["upsweep-authority"]
+    assert third["upsweep-tls"]["tls.key"] != second["upsweep-tls"]["tls.key"]
+    assert third["upsweep-token"] != first["upsweep-token"]
+
+
+def test_existing_secrets_with_mutual_tls(cluster, tmp_path):
+    release = new_release(cluster, "existing")
+    servers, clients = Authority(tmp_path), Authority(tmp_path)
+    for name, authority in (("server", servers), ("client", clients)):
+        issued = authority.issue(name, [f"{name}.example.com"])
+        files = {"tls.crt": issued.cert, "tls.key": issued.key, "ca.crt": authority.cert}
+        release.make_secret(name, {key: path.read_text() for key, path in files.items()})
+    release.make_secret("teams", {"token": f"# Teams\n\nsearch {'a' * 20}\nads {'b' * 20}\n"})
+    release.install(
+        **CPU,
+        tls={"existingSecret": "server", "clientCaSecret": "client"},
+        token={"existingSecret": "teams"},
+        test={"serverName": "server.example.com", "clientSecret": "client"},
+    )
+    assert "Secret" not in kinds(release)
+    with serve(release):
+        assert "5000050000" in helm_test(release)
+        health = (f"{POD_IP}:50051", "grpc.health.v1.Health/Check")
+        stranger = cluster.network.run(tool("grpcurl"), "-insecure", "-connect-timeout=2", *health)
+        assert stranger.code != 0
+
+
+def test_without_tls_for_a_mesh(cluster):
+    release = new_release(cluster, "mesh")
+    release.install(**CPU, insecure=True)
+    assert "Secret" not in kinds(release)
+    with serve(release):
+        assert "5000050000" in helm_test(release)
+
+
+def define_operator_resources(cluster):
+    """Two of the Prometheus Operator's kinds, by name only: any content is accepted."""
+    group = "monitoring.coreos.com"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        versions = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": versions}
+        metadata = {"name": f"{names['plural']}.{group}"}
+        cluster.create("apiextensions.k8s.io/v1", "CustomResourceDefinition", metadata, spec=spec)
+    output(cluster.kubectl("wait", "--for=condition=Established", "crd", "--all"))
+
+
+def test_every_option_at_once(cluster, tmp_path):
+    # The longest name that Helm allows.
+    release = new_release(cluster, "everything", "r" * 53)
+    assert "no Prometheus Operator" in release.install()
+    define_operator_resources(cluster)
+    release.install(
+        image={"repository": "team/upsweep", "tag": "1", "pullSecrets": ["registry"]},
+        gpu={"count": 2, "resource": "nvidia.com/mig-1g.10gb"},
+        balancer={"enabled": True, "annotations": {"a": "b"}},
+        autoscaling={"enabled": True},
+        disruptionBudget={"maxUnavailable": "25%"},
+        networkPolicy={"clients": [{"namespaceSelector": {"matchLabels": {"team": "search"}}}]},
+        monitoring={"labels": {"release": "prometheus"}},
+        podLabels={"a": "b"},
+        podAnnotations={"a": "b"},
+        nodeSelector={"a": "b"},
+        tolerations=[{"key": "a", "operator": "Exists"}],
+    )
+
+    def only(kind, *flags):
+        (found,) = release.all(kind, *flags)
+        return found["spec"]
+
+    def selected(kind, selector):
+        labels = ",".join(f"{key}={value}" for key, value in selector.items())
+        return release.all(kind, f"--selector={labels}")
+
+    release.pod("server")
+    for service in release.all("services"):
+        assert selected("pods", service["spec"]["selector"])
+    assert selected("pods", only("poddisruptionbudgets")["selector"]["matchLabels"])
+    assert selected("pods", only("networkpolicies")["podSelector"]["matchLabels"])
+    scaler = only("horizontalpodautoscalers")
+    output(release.kubectl("get", "deployment", scaler["scaleTargetRef"]["name"]))
+    signal = scaler["metrics"][0]["pods"]
+    assert f"{signal['metric']['name']}{{" in (CHART / "monitoring/dashboard.json").read_text()
+    assert signal["target"]["averageValue"] == "700m"
+
+    # Each replica is scraped once, under the job that the alerts select.
+    monitor = only("servicemonitors", "--selector=release=prometheus")
+    (service,) = selected("services", monitor["selector"]["matchLabels"])
+    assert service["spec"]["clusterIP"] == "None"
+    (endpoint,) = monitor["endpoints"]
+    assert endpoint["port"] in [port["name"] for port in service["spec"]["ports"]]
+    rules = only("prometheusrules", "--selector=release=prometheus")
+    expressions = "".join(rule["expr"] for rule in rules["groups"][0]["rules"])
+    jobs = set(re.findall('job="(.*?)"', expressions))
+    assert jobs == {endpoint["relabelings"][0]["replacement"]}
+    (tmp_path / "rules.yml").write_text(json.dumps(rules))
+    output(run(tool("promtool"), "check", "rules", tmp_path / "rules.yml"))
+
+    (dashboard,) = release.all("configmaps", "--selector=grafana_dashboard=1")
+    assert dashboard["data"]["upsweep.json"] == (CHART / "monitoring/dashboard.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("replica=3", "replica"),
+        ("gpu.count=-1", "/gpu/count"),
+        ("flags.grace-period=5m", "grace-period"),
+        ("resources.limits.memory=null", "memory"),
+        ("networkPolicy.clients=null", "clients"),
+        ("insecure=true,token.existingSecret=teams", "insecure turns TLS and tokens off"),
+    ],
+)
+def test_wrong_values_are_refused(setting, cause):
+    outcome = run(tool("helm"), "template", CHART, "--set", setting)
+    assert outcome.code != 0
+    assert cause in outcome.err
+
+
+def test_the_chart_is_clean_and_has_the_programs_version():
+    output(run(tool("helm"), "lint", "--strict", CHART))
+    version = re.search(r"\d+\.\d+\.\d+", output(run(program("upsweep"), "--version")))[0]
+    assert f"appVersion: {version}\n" in (CHART / "Chart.yaml").read_text()
+    tags = re.findall(r"image: upsweep:(.*)", (ROOT / "docker-compose.yml").read_text())
+    assert set(tags) == {version}
