@@ -1,6 +1,6 @@
 // Scans with an operator of your own, which order.h describes. They take the options and operands
-// of Scan, but for `skip_nan` and `coefficient`, which are an operator's business. If the operator
-// is exactly rounded on both back ends, its results have the same bits on both.
+// of Scan, but for `skip_nan`, `coefficient` and `alpha`, which are an operator's business. If the
+// operator is exactly rounded on both back ends, its results have the same bits on both.
 
 #ifndef UPSWEEP_KERNELS_CUSTOM_SCAN_H_
 #define UPSWEEP_KERNELS_CUSTOM_SCAN_H_
@@ -27,8 +27,8 @@ inline namespace without_cuda {
 template <ScanOperator Op>
 absl::Status ScanWith(const Op& op, const ScanOptions& options, const ScanOperands& operands,
                       const Environment& environment) {
-  if (options.skip_nan || options.coefficient) {
-    return Invalid("options: skip_nan and coefficient are for the built-in operators");
+  if (options.skip_nan || options.coefficient || options.alpha) {
+    return Invalid("options: skip_nan, coefficient and alpha are for the built-in operators");
   }
   UPSWEEP_RETURN_IF_ERROR(
       CheckValueTypes(operands, kIsFloat<typename Op::Value>, Indexes<Op>, TakesCoefficients<Op>));

@@ -10,6 +10,33 @@
 #include "upsweep/kernels/status_macros.h"
 
 namespace upsweep::kernels {
+namespace {
+
+// What depends on the operator. The planner checks the rest.
+absl::Status CheckOperator(Operator op, const ScanOptions& options, const ScanOperands& operands) {
+  if (static_cast<size_t>(op) >= kOperators.size()) {
+    return Invalid("op: ", static_cast<int>(op), " is no operator");
+  }
+  const OperatorTraits& traits = TraitsOf(op);
+  UPSWEEP_RETURN_IF_ERROR(CheckOutputType(op, operands.input.dtype, ResultType(operands)));
+  if (operands.indices && !traits.has_indices) {
+    return Invalid("indices: ", traits.name, " has none; min and max do");
+  }
+  const int factors = int{options.coefficient.has_value()} + int{operands.coefficients.has_value()};
+  if (factors != int{traits.takes_coefficient}) {
+    return Invalid("coefficient: ", traits.name,
+                   traits.takes_coefficient ? " needs either one number or one tensor of them"
+                                            : " takes none");
+  }
+  if (options.alpha.has_value() != traits.takes_alpha) {
+    return Invalid("alpha: ", traits.name, traits.takes_alpha ? " needs it" : " takes none");
+  }
+  const double alpha = options.alpha.value_or(1);
+  const bool in_range = alpha > 0 && alpha <= 1;
+  return in_range ? absl::OkStatus() : Invalid("alpha: ", alpha, " must be above 0 and at most 1");
+}
+
+}  // namespace
 
 DType DefaultOutputType(Operator op, DType input) {
   const Promotion promotion = TraitsOf(op).promotion;
@@ -85,28 +112,13 @@ absl::Status CheckOffsets(std::span<const int64_t> offsets, int64_t length) {
 }
 
 absl::Status CheckScan(Operator op, const ScanOptions& options, const ScanOperands& operands) {
-  if (static_cast<size_t>(op) >= kOperators.size()) {
-    return Invalid("op: ", static_cast<int>(op), " is no operator");
-  }
-  const OperatorTraits& traits = TraitsOf(op);
-  const DType result = ResultType(operands);
   UPSWEEP_RETURN_IF_ERROR(CheckOperands(options, operands).status());
-  UPSWEEP_RETURN_IF_ERROR(CheckOutputType(op, operands.input.dtype, result));
-  if (operands.indices && !traits.has_indices) {
-    return Invalid("indices: ", traits.name, " has none; min and max do");
-  }
-  const int factors = int{options.coefficient.has_value()} + int{operands.coefficients.has_value()};
-  if (factors != int{traits.takes_coefficient}) {
-    return Invalid("coefficient: ", traits.name,
-                   traits.takes_coefficient ? " needs either one number or one tensor of them"
-                                            : " takes none");
-  }
-  return absl::OkStatus();
+  return CheckOperator(op, options, operands);
 }
 
 absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& operands,
                   const Environment& environment) {
-  UPSWEEP_RETURN_IF_ERROR(CheckScan(op, options, operands));
+  UPSWEEP_RETURN_IF_ERROR(CheckOperator(op, options, operands));
   const DType result = ResultType(operands);
   if (!IsFloat(result) && !options.wrap && operands.overflow == nullptr) {
     return Invalid("overflow: an integer scan needs the word, unless it wraps");
@@ -116,7 +128,8 @@ absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& o
                            .output = result,
                            .skip_nan = options.skip_nan,
                            .has_coefficients = operands.coefficients.has_value(),
-                           .coefficient = options.coefficient.value_or(1)});
+                           .coefficient = options.coefficient.value_or(1),
+                           .alpha = options.alpha.value_or(1)});
   UPSWEEP_ASSIGN_OR_RETURN(const PreparedScan prepared,
                            PrepareScan(options, operands, environment));
   if (environment.backend == Backend::kCpu) {

@@ -17,7 +17,7 @@
 
 namespace upsweep::kernels {
 
-enum class Operator : uint8_t { kSum, kProd, kMin, kMax, kLogSumExp, kRecurrence };
+enum class Operator : uint8_t { kSum, kProd, kMin, kMax, kLogSumExp, kRecurrence, kEwma };
 
 // How an operator's output type follows from its input type.
 enum class Promotion : uint8_t {
@@ -32,6 +32,7 @@ struct OperatorTraits {
   Promotion promotion;
   bool has_indices = false;
   bool takes_coefficient = false;
+  bool takes_alpha = false;
 };
 
 // In the order of the enum.
@@ -43,6 +44,10 @@ inline constexpr std::array kOperators = {
     OperatorTraits{Operator::kLogSumExp, "logsumexp", Promotion::kToFloat},
     OperatorTraits{Operator::kRecurrence, "recurrence", Promotion::kToFloat, false,
                    /*takes_coefficient=*/true},
+    OperatorTraits{.op = Operator::kEwma,
+                   .name = "ewma",
+                   .promotion = Promotion::kToFloat,
+                   .takes_alpha = true},
 };
 
 constexpr const OperatorTraits& TraitsOf(Operator op) {
@@ -67,6 +72,8 @@ struct ScanOptions {
   bool wrap = false;
   // The recurrence's a, unless the operands have a tensor of them.
   std::optional<double> coefficient;
+  // The weight of each new value in an ewma: above 0, and at most 1.
+  std::optional<double> alpha;
 
   bool operator==(const ScanOptions&) const = default;
 };

@@ -5,6 +5,7 @@
 
 #include <variant>
 
+#include "upsweep/kernels/operators/ewma.h"
 #include "upsweep/kernels/operators/extremum.h"
 #include "upsweep/kernels/operators/logsumexp.h"
 #include "upsweep/kernels/operators/prod.h"
@@ -18,7 +19,7 @@ namespace upsweep::kernels {
 using Accumulator =
     std::variant<FloatSum<false>, IntegerSum, FloatProd<false>, IntegerProd, FloatExtremum,
                  IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence<false>,
-                 FloatSum<true>, Recurrence<true>, FloatProd<true>>;
+                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
@@ -39,6 +40,8 @@ inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
                                           : LogSumExp<NarrowExpSum>(config);
     case Operator::kRecurrence:
       return config.skip_nan ? Accumulator(Recurrence<true>(config)) : Recurrence<false>(config);
+    case Operator::kEwma:
+      return Ewma(config);
   }
   __builtin_unreachable();
 }

@@ -16,6 +16,7 @@ struct OperatorConfig {
   bool skip_nan;
   bool has_coefficients;
   double coefficient;
+  double alpha;
 };
 
 // The types, besides its Value, for which an operator gets GPU kernels of their own. They serve

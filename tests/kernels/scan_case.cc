@@ -143,6 +143,7 @@ ScanResult RunScan(const ScanCase& scan, const Environment& environment,
 ScanCase PlainScan(Operator op, Tensor input) {
   ScanCase scan{.op = op, .input = std::move(input), .indices = TraitsOf(op).has_indices};
   if (TraitsOf(op).takes_coefficient) scan.options.coefficient = 0.9995;
+  if (TraitsOf(op).takes_alpha) scan.options.alpha = 0.0005;
   return scan;
 }
 
@@ -171,6 +172,7 @@ ScanCase RandomScan(Random& random, const Shape& shape, int axis, bool ragged) {
   scan.indices = TraitsOf(op).has_indices && scan.output && !random.OneIn(3);
   if (ragged) scan.offsets = RandomOffsets(random, scan.shapes().length);
   if (TraitsOf(op).takes_coefficient) AddCoefficients(random, scan);
+  if (TraitsOf(op).takes_alpha) scan.options.alpha = random.Pick({1e-4, 0.1, 0.5, 1.0});
   if (IsFloat(dtype) && random.OneIn(3)) AddSpecialValues(random, scan);
   if (random.OneIn(3)) {
     const DType type = AccumulatorType(op, dtype, *scan.dtype);

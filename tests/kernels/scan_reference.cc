@@ -68,6 +68,8 @@ class LineReference {
       }
       case Operator::kRecurrence:
         return {value, Ulp(dtype_, value) + 2 * roundings * magnitude_};
+      case Operator::kEwma:
+        return {mean_, Ulp(dtype_, mean_) + 4 * roundings * magnitude_};
     }
     throw std::logic_error("the operator has no reference");
   }
@@ -93,8 +95,20 @@ class LineReference {
                                        : __builtin_mul_overflow(integer_, x, &integer_);
   }
 
+  // A weighted mean of the last result and the new value, whose weights are those of their ages.
+  void TakeMean(Number x) {
+    const Number alpha = *scan_.options.alpha;
+    if (std::isfinite(x) || !scan_.options.skip_nan) mean_weight_ *= 1 - alpha;
+    if (!std::isfinite(x)) return;
+    mean_ = std::isnan(mean_) ? x : (mean_weight_ * mean_ + alpha * x) / (mean_weight_ + alpha);
+    mean_weight_ = 1;
+    magnitude_ = std::max(magnitude_, std::fabs(x));
+  }
+
   void TakeFloat(double x, double coefficient) {
-    if (scan_.op == Operator::kProd) {
+    if (scan_.op == Operator::kEwma) {
+      TakeMean(x);
+    } else if (scan_.op == Operator::kProd) {
       real_.Multiply(x);
     } else if (scan_.op == Operator::kLogSumExp) {
       // `real_` is the sum of exp(x - best_).
@@ -119,6 +133,8 @@ class LineReference {
   int64_t count_ = 0;
   Exact real_;
   Number magnitude_ = 0;
+  Number mean_ = kNotANumber;
+  Number mean_weight_ = 1;
   Int128 integer_ = 0;
   bool huge_ = false;
   Number best_ = -kInf;

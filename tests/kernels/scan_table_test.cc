@@ -61,8 +61,7 @@ TEST_P(ScanTable, KeepsItsPromisesAroundEveryBoundary) {
 
 TEST_P(ScanTable, GivesEveryOutputTypeThatHasAMeaning) {
   ScanCase scan = PlainScan(op(), Random(2).InputFor(op(), dtype(), {kGroupSize + 40}));
-  const bool integers =
-      !IsFloat(dtype()) && op() != Operator::kLogSumExp && op() != Operator::kRecurrence;
+  const bool integers = !IsFloat(dtype()) && op() <= Operator::kMax;
   for (const DType result_type : kAllDTypes) {
     scan.dtype = result_type;
     SCOPED_TRACE(scan);
@@ -124,8 +123,8 @@ TEST(ScanBits, AreThoseOfTheFirstRelease) {
 }
 
 // The table's rows are the library's, so this guards them.
-TEST(ScanTableSize, IsSixOperatorsByThirteenTypes) {
-  EXPECT_EQ(kOperators.size(), 6U);
+TEST(ScanTableSize, IsSevenOperatorsByThirteenTypes) {
+  EXPECT_EQ(kOperators.size(), 7U);
   EXPECT_EQ(kAllDTypes.size(), 13U);
 }
 

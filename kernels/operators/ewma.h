@@ -1,0 +1,65 @@
+#ifndef UPSWEEP_KERNELS_OPERATORS_EWMA_H_
+#define UPSWEEP_KERNELS_OPERATORS_EWMA_H_
+
+#include <cmath>
+
+#include "upsweep/kernels/math/convert.h"
+#include "upsweep/kernels/operators/config.h"
+#include "upsweep/kernels/order.h"
+
+namespace upsweep::kernels {
+
+// y[i] = (1 - alpha) * y[i-1] + alpha * x[i], from y[0] = x[0]. A value that is not finite is a
+// gap: the mean stays, and unless gaps are skipped, its weight against the next value decays.
+class Ewma {
+ public:
+  using Value = double;
+
+  struct State {
+    double mean;    // had the line started with this run; NaN if the run is all gaps
+    double first;   // the run's first value
+    double weight;  // of `first` in `mean`
+    // The decay over the gaps before the first value, and over those after the last.
+    double before;
+    double after;
+  };
+
+  explicit Ewma(const OperatorConfig& config)
+      : alpha_(config.alpha), decay_(1 - alpha_), gap_(config.skip_nan ? 1 : decay_) {}
+
+  UPSWEEP_INLINE State Identity() const { return {kNan, kNan, 1, 1, 1}; }
+
+  UPSWEEP_INLINE State Seed(Value x) const {
+    return ExponentField(x) == 2047 ? State{kNan, kNan, 1, 1, gap_} : State{x, x, 1, 1, 1};
+  }
+
+  template <class V>
+  UPSWEEP_INLINE State Append(const State& state, const Element<V>& element) const {
+    return Combine(state, Seed(element.value));
+  }
+
+  UPSWEEP_INLINE State Combine(const State& left, const State& right) const {
+    if (IsNan(right.mean)) {
+      return {left.mean, left.first, left.weight, left.before, left.after * right.after};
+    }
+    const double gaps = left.after * right.before;
+    if (IsNan(left.mean)) return {right.mean, right.first, right.weight, gaps, right.after};
+    double kept = decay_;
+    if (gaps != 1) kept = gaps * decay_ / (gaps * decay_ + alpha_);
+    kept *= right.weight;
+    // As a difference, a constant line stays exact; in halves, the difference cannot overflow.
+    const double mean = fma(2 * kept, 0.5 * left.mean - 0.5 * right.first, right.mean);
+    return {mean, left.first, left.weight * kept, left.before, right.after};
+  }
+
+  UPSWEEP_INLINE Value Finish(const State& state) const { return state.mean; }
+
+ private:
+  double alpha_;
+  double decay_;
+  double gap_;
+};
+
+}  // namespace upsweep::kernels
+
+#endif  // UPSWEEP_KERNELS_OPERATORS_EWMA_H_
