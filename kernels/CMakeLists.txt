@@ -4,6 +4,7 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/include
      SYMBOLIC)
 
 add_library(upsweep_kernels STATIC
+  copy.cc
   cpu/histogram.cc
   cpu/parallel.cc
   cpu/runs.cc
@@ -27,7 +28,7 @@ target_compile_options(upsweep_kernels
          "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>"
   PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
 
-set(shards 12)
+set(shards 13)
 target_compile_definitions(upsweep_kernels
   PUBLIC UPSWEEP_HAS_CUDA=$<BOOL:${UPSWEEP_CUDA}>
   PRIVATE UPSWEEP_SHARDS=${shards})
@@ -44,7 +45,7 @@ endfunction()
 add_shards(cpu kCpu cpu/scan.h cc)
 if(UPSWEEP_CUDA)
   add_shards(cuda kCuda cuda/scan.cuh cu)
-  target_sources(upsweep_kernels PRIVATE cuda/histogram.cu cuda/runtime.cc cuda/tally.cu)
+  target_sources(upsweep_kernels PRIVATE cuda/copy.cu cuda/histogram.cu cuda/runtime.cc cuda/tally.cu)
   target_link_libraries(upsweep_kernels PUBLIC CUDA::cudart_static)
 endif()
 

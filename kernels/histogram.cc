@@ -44,8 +44,6 @@ absl::Status CheckBins(const Bins& bins, bool weighted) {
   return absl::OkStatus();
 }
 
-bool IsAutomatic(const Bins& bins) { return bins.kind == Bins::Kind::kEven && !bins.range; }
-
 absl::Status CheckPointers(const HistogramTarget& target, const HistogramShapes& shapes,
                            bool weighted) {
   const bool has_rows = Product(shapes.rows) > 0;
@@ -85,11 +83,11 @@ HistogramPlan MakePlan(const HistogramOptions& options, const ConstView& samples
       .bins = static_cast<int32_t>(bins.count),
       .half_open = options.half_open || unit,
       .absolute = options.absolute,
-      .automatic = IsAutomatic(bins),
+      .automatic = bins.FindsItsRange(),
       .f32_edges = !unit && IsFloat(samples.dtype) && samples.dtype != DType::kF64,
       .low = range.low,
       .high = range.high,
-      .edges_per_row = options.per_row && IsAutomatic(bins) ? 1 : 0,
+      .edges_per_row = options.per_row && bins.FindsItsRange() ? 1 : 0,
       .edges = target.edges,
       .counts = reinterpret_cast<uint64_t*>(target.counts),
       .outliers = reinterpret_cast<uint64_t*>(target.outliers),
@@ -106,29 +104,39 @@ HistogramPlan MakePlan(const HistogramOptions& options, const ConstView& samples
   return plan;
 }
 
-absl::Status Run(HistogramPlan plan, const Bins& bins, const HistogramBackend& backend,
-                 const Environment& environment) {
+size_t NotesBytes(const HistogramPlan& plan) { return plan.edge_rows() * sizeof(EdgeNotes); }
+
+size_t SumsBytes(const HistogramPlan& plan) {
+  return plan.weight_sums != nullptr ? plan.rows * plan.bins * sizeof(ExactSum) : 0;
+}
+
+absl::Status Begin(const HistogramPlan& plan, const Bins& bins, const Environment& environment) {
   const size_t cells = plan.rows * plan.bins;
   UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.counts, 0, cells * sizeof(uint64_t), environment));
   UPSWEEP_RETURN_IF_ERROR(
       FillBytes(plan.outliers, 0, plan.rows * kOutlierSlots * sizeof(uint64_t), environment));
   UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.collapse, 0xff, sizeof(uint64_t), environment));
-
-  Buffer notes;
-  if (bins.kind == Bins::Kind::kEdges) {
-    UPSWEEP_RETURN_IF_ERROR(
-        CopyBytes(plan.edges, bins.edges, (bins.count + 1) * sizeof(double), environment));
-  } else {
-    UPSWEEP_ASSIGN_OR_RETURN(
-        notes, Buffer::Filled(plan.edge_rows() * sizeof(EdgeNotes), 0xff, environment));
-    plan.notes = notes.data<EdgeNotes>();
-  }
-  Buffer sums;
   if (plan.weight_sums != nullptr) {
     UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.weight_sums, 0, cells * sizeof(double), environment));
-    UPSWEEP_ASSIGN_OR_RETURN(sums, Buffer::Filled(cells * sizeof(ExactSum), 0, environment));
-    plan.exact_sums = sums.data<ExactSum>();
+    UPSWEEP_RETURN_IF_ERROR(FillBytes(plan.exact_sums, 0, SumsBytes(plan), environment));
   }
+  return bins.kind == Bins::Kind::kEdges
+             ? CopyBytes(plan.edges, bins.edges, (bins.count + 1) * sizeof(double), environment)
+             : FillBytes(plan.notes, 0xff, NotesBytes(plan), environment);
+}
+
+absl::Status Run(HistogramPlan plan, const HistogramTarget& target, HistogramPiece piece,
+                 const HistogramBackend& backend, const Environment& environment) {
+  const bool whole = piece.first && piece.last;
+  UPSWEEP_ASSIGN_OR_RETURN(
+      const Buffer scratch,
+      Buffer::Allocate(whole ? NotesBytes(plan) + SumsBytes(plan) : 0, environment));
+  std::byte* carry = whole ? scratch.data() : static_cast<std::byte*>(target.carry);
+  if (target.bins.kind != Bins::Kind::kEdges) plan.notes = reinterpret_cast<EdgeNotes*>(carry);
+  if (SumsBytes(plan) > 0) plan.exact_sums = reinterpret_cast<ExactSum*>(carry + NotesBytes(plan));
+  plan.makes_edges = piece.first && plan.notes != nullptr;
+  plan.rounds_weights = piece.last && plan.exact_sums != nullptr;
+  if (piece.first) UPSWEEP_RETURN_IF_ERROR(Begin(plan, target.bins, environment));
   return backend.run(plan, environment);
 }
 
@@ -179,15 +187,14 @@ absl::StatusOr<HistogramShapes> ShapesOf(const HistogramOptions& options,
   shapes.counts.push_back(target.bins.count);
   shapes.outliers = shapes.rows;
   shapes.outliers.push_back(kOutlierSlots);
-  shapes.edges = IsAutomatic(target.bins) ? shapes.rows : Shape{};
+  shapes.edges = target.bins.FindsItsRange() ? shapes.rows : Shape{};
   shapes.edges.push_back(target.bins.count + 1);
   UPSWEEP_RETURN_IF_ERROR(CountElements(shapes.edges).status());
   UPSWEEP_RETURN_IF_ERROR(CountElements(shapes.counts).status());
+  shapes.carry_bytes = (Product(shapes.rows) + 1) * int64_t{sizeof(EdgeNotes)} +
+                       (operands.weights ? Product(shapes.counts) * int64_t{sizeof(ExactSum)} : 0);
   // The CPU's threads count privately only where that takes less memory than the samples do.
-  shapes.scratch_bytes =
-      (Product(shapes.rows) + 1) * int64_t{sizeof(EdgeNotes)} + int64_t{sizeof(ByteTally)} +
-      (operands.weights ? Product(shapes.counts) * int64_t{sizeof(ExactSum)} : 0) +
-      Product(shapes.samples);
+  shapes.scratch_bytes = shapes.carry_bytes + int64_t{sizeof(ByteTally)} + Product(shapes.samples);
   return shapes;
 }
 
@@ -213,6 +220,10 @@ absl::Status Histogram(const HistogramOptions& options, const HistogramOperands&
   for (const HistogramTarget& target : operands.targets) {
     UPSWEEP_ASSIGN_OR_RETURN(const HistogramShapes shapes, ShapesOf(options, operands, target));
     UPSWEEP_RETURN_IF_ERROR(CheckPointers(target, shapes, operands.weights.has_value()));
+    const bool whole = operands.piece.first && operands.piece.last;
+    if (!whole && (target.carry == nullptr || target.bins.FindsItsRange())) {
+      return Invalid("piece: each target needs a carry, and its range or edges");
+    }
     rows.push_back(Product(shapes.rows));
   }
 
@@ -231,7 +242,7 @@ absl::Status Histogram(const HistogramOptions& options, const HistogramOperands&
                                            : SamplesOf(input, target.channel);
     HistogramPlan plan = MakePlan(options, samples, operands.weights, target, rows[i]);
     if (channels > 0) plan.repeats = tally->repeats[target.channel.value_or(0)];
-    UPSWEEP_RETURN_IF_ERROR(Run(plan, target.bins, backend, environment));
+    UPSWEEP_RETURN_IF_ERROR(Run(plan, target, operands.piece, backend, environment));
   }
   return absl::OkStatus();
 }

@@ -39,6 +39,8 @@ struct Bins {
   // [0, 1), [1, 2) and so on.
   static Bins Unit(int64_t count) { return {Kind::kUnit, count}; }
 
+  bool FindsItsRange() const { return kind == Kind::kEven && !range; }
+
   Kind kind;
   int64_t count;
   std::optional<Range> range;
@@ -68,6 +70,15 @@ struct HistogramTarget {
   double* weight_sums = nullptr;
   // Once the call's work is done, pass what it holds to FindCollapsedRow.
   uint64_t* collapse = nullptr;
+  // For samples that come in several pieces: `carry_bytes`, aligned to 8.
+  void* carry = nullptr;
+};
+
+// Lets samples be counted in pieces, with the bits of one call. All pieces have the same options,
+// type, rows and targets, which cannot have an automatic range. The results stand after the last.
+struct HistogramPiece {
+  bool first = true;
+  bool last = true;
 };
 
 struct HistogramOperands {
@@ -75,6 +86,7 @@ struct HistogramOperands {
   // In the samples' shape. They are read as f64, summed exactly and rounded once.
   std::optional<ConstView> weights;
   std::span<const HistogramTarget> targets;
+  HistogramPiece piece;
 };
 
 struct HistogramShapes {
@@ -84,6 +96,7 @@ struct HistogramShapes {
   Shape counts;
   Shape outliers;
   int64_t scratch_bytes;  // at most
+  int64_t carry_bytes;
 };
 
 // Also checks the target's channel and bins, and the weights' shape.

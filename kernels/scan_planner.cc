@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "upsweep/kernels/copy.h"
 #include "upsweep/kernels/status_macros.h"
 
 namespace upsweep::kernels {
@@ -133,16 +134,6 @@ absl::StatusOr<Buffer> Protect(const ConstView& source, const ScanOperands& oper
   UPSWEEP_RETURN_IF_ERROR(CopyBytes(copy.data(), reach.begin, copy.size(), environment));
   operand.data = copy.data() + (static_cast<const std::byte*>(source.data) - reach.begin);
   return copy;
-}
-
-// A view's strides over `rank` axes, aligned at the last, and 0 wherever it broadcasts.
-Shape BroadcastStrides(const ConstView& view, size_t rank) {
-  Shape strides = view.StridesOrDefault();
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    if (view.shape[axis] == 1) strides[axis] = 0;
-  }
-  strides.insert(strides.begin(), rank - strides.size(), 0);
-  return strides;
 }
 
 void LayOut(const ScanOperands& operands, int axis, ScanPlan& plan) {

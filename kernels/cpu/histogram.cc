@@ -164,10 +164,10 @@ absl::Status RunHistogram(const HistogramPlan& plan, const Environment& environm
   const int threads = ThreadsFor(plan.rows * plan.row_size, environment);
   UPSWEEP_RETURN_IF_ERROR(VisitDType(plan.samples.dtype, [&]<class T>(T) {
     if (plan.automatic) FindRanges<T>(plan, threads, InstructionsFor(environment));
-    if (plan.notes != nullptr) MakeEdges<GuessType<T>>(plan);
+    if (plan.makes_edges) MakeEdges<GuessType<T>>(plan);
     return plan.row_size > 0 ? Count<T>(plan, threads, environment) : absl::OkStatus();
   }));
-  for (int64_t bin = 0; plan.exact_sums != nullptr && bin < plan.rows * plan.bins; ++bin) {
+  for (int64_t bin = 0; plan.rounds_weights && bin < plan.rows * plan.bins; ++bin) {
     plan.RoundWeights(bin);
   }
   return absl::OkStatus();

@@ -200,13 +200,13 @@ absl::Status Run(const HistogramPlan& plan, const Environment& environment) {
     UPSWEEP_RETURN_IF_ERROR(
         Launch(RangeKernel<T>, GridFor(plan.rows * threads), environment, plan, threads));
   }
-  if (plan.notes != nullptr) {
+  if (plan.makes_edges) {
     const Grid grid = GridFor(plan.edge_rows() * (plan.bins + 1));
     UPSWEEP_RETURN_IF_ERROR(Launch(EdgeKernel<double, false>, grid, environment, plan));
     UPSWEEP_RETURN_IF_ERROR(Launch(EdgeKernel<GuessType<T>, true>, grid, environment, plan));
   }
   if (plan.row_size > 0) UPSWEEP_RETURN_IF_ERROR(Count<T>(plan, limits, environment));
-  if (plan.exact_sums == nullptr) return absl::OkStatus();
+  if (!plan.rounds_weights) return absl::OkStatus();
   return Launch(RoundKernel, GridFor(plan.rows * plan.bins), environment, plan);
 }
 

@@ -19,19 +19,18 @@
 
 namespace upsweep::kernels::cuda {
 
-inline constexpr int kPackThreads = kTileSize / kLeafSize;
-inline constexpr int kPackWarps = kPackThreads / kWarpSize;
+inline constexpr int kPackWarps = kTileThreads / kWarpSize;
 
 template <class State>
 struct PackShared {
   Pack pack;
   // First each thread's last leaf; then that leaf and those before it in its group.
-  State leaves[kPackThreads];
+  State leaves[kTileThreads];
   // What every line starts from, and what precedes the pack in its first.
   State seed;
   State tiles;
   // A bit for each element that starts a line, but for element 0. One more word follows the last.
-  uint32_t starts[kPackThreads + 1];
+  uint32_t starts[kTileThreads + 1];
   // For each warp: the last such element in its windows, or 0.
   int last_start[kPackWarps];
   // A bit for each thread whose single leaf continues a line and is continued.
@@ -77,10 +76,10 @@ __device__ __forceinline__ PackShare FindShare(const ScanPlan& plan, PackShared<
     next_starts = static_cast<uint32_t>(both >> 32);
   } else {
     shared.starts[thread] = 0;
-    if (thread == 0) shared.starts[kPackThreads] = 0;
+    if (thread == 0) shared.starts[kTileThreads] = 0;
     __syncthreads();
 #pragma unroll 4
-    for (int64_t line = 1 + thread; line < pack.lines; line += kPackThreads) {
+    for (int64_t line = 1 + thread; line < pack.lines; line += kTileThreads) {
       const auto at = static_cast<int>(LineSequence(plan).Start(pack.first + line) - pack.start);
       atomicOr(&shared.starts[at / kLeafSize], 1U << (at % kLeafSize));
     }
@@ -196,7 +195,7 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
                                            const Stage<Op, Slot, int32_t>& stage) {
   const LineSequence sequence(plan);
   const int64_t closed = pack.closed ? pack.lines : pack.lines - 1;
-  for (int64_t i = threadIdx.x; i < closed; i += kPackThreads) {
+  for (int64_t i = threadIdx.x; i < closed; i += kTileThreads) {
     const int64_t end = sequence.Start(pack.first + i + 1);
     if (end == sequence.Start(pack.first + i)) continue;
     const auto last = static_cast<int>(end - pack.start - 1);
@@ -214,7 +213,7 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
 // Every line starts from the same `init`, and has the same index at its start. With offsets, the
 // packs are `listed`, and some are empty.
 template <class Op, class Slot>
-__global__ void __launch_bounds__(kPackThreads, kBlocksToHold<typename Op::State, Slot>)
+__global__ void __launch_bounds__(kTileThreads, kBlocksToHold<typename Op::State, Slot>)
     PackKernel(const Op op, const __grid_constant__ ScanPlan plan, const Pack* listed,
                Record<typename Op::State>* records) {
   using State = typename Op::State;
@@ -322,7 +321,7 @@ absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& 
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer records,
                            Buffer::Filled(whole_tiles * sizeof(Records), 0, environment));
   return Launch(PackKernel<Op, Slot>,
-                {packs, kPackThreads, Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize)},
+                {packs, kTileThreads, Stage<Op, Slot, int32_t>::BytesFor(plan, kTileSize)},
                 environment, op, plan, list.data<const Pack>(), records.data<Records>());
 }
 

@@ -116,14 +116,14 @@ __device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* 
   return before;
 }
 
-// The whole block calls it, with shared memory for kRelayRows States for each thread.
-template <int kWarps, class Op>
+// The whole block calls it, with shared memory for kRows States for each thread.
+template <int kWarps, int kRows, class Op>
 __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::State> records,
                                       uint32_t tiles, void* memory) {
   using State = typename Op::State;
   using Link = decltype(LinkOf(op, op.Identity()));
   static_assert(sizeof(Link) <= sizeof(State));
-  constexpr int kTurn = kRelayRows<State> * kWarpSize;
+  constexpr int kTurn = kRows * kWarpSize;
   __shared__ Baton<State> batons[kWarps];
   const uint32_t warp = threadIdx.x / kWarpSize;
   if (Lane() == 0) batons[warp].Clear();
@@ -140,16 +140,16 @@ __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::St
     bool has_baton = turn == 0;
     // It passes on whatever has arrived, as the rest may be waiting for those tiles to make room.
     for (int done = 0; done < kTurn;) {
-      State states[kRelayRows<State>];
-      Published read[kRelayRows<State>];
+      State states[kRows];
+      Published read[kRows];
       UPSWEEP_UNROLL
-      for (int row = 0; row < kRelayRows<State>; ++row) {
+      for (int row = 0; row < kRows; ++row) {
         read[row] = records.from_tiles[Min(first + row * kWarpSize, tiles - 1)].Read(states[row]);
       }
       int arrived = kTurn;
       marks = 0;
       UPSWEEP_UNROLL
-      for (int row = kRelayRows<State> - 1; row >= 0; --row) {
+      for (int row = kRows - 1; row >= 0; --row) {
         links[row * kWarpSize + Lane()] = LinkOf(op, states[row]);
         marks = marks << 2 | static_cast<uint32_t>(read[row]);
         const int missing = FirstLane(read[row] == Published::kNothing);

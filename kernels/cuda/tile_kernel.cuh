@@ -14,8 +14,6 @@
 
 namespace upsweep::kernels::cuda {
 
-inline constexpr int kTileThreads = kTileSize / kLeafSize;
-
 template <class State>
 struct TileShared {
   // Kept here, where it costs no registers.
@@ -70,11 +68,11 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocks<typename Op::State, 
                const RelayRecords<typename Op::State> records) {
   extern __shared__ uint4 planes[];
   __shared__ TileShared<typename Op::State> shared;
-  static_assert(kRelayRows<typename Op::State> * sizeof(typename Op::State) <=
-                kLeafSize * sizeof(Slot));
+  constexpr int kRows = kRelayRows<typename Op::State, Slot>;
+  static_assert(kRows * sizeof(typename Op::State) <= kLeafSize * sizeof(Slot));
   const bool has_relay = layout.chaining == Chaining::kRelay;
   if (has_relay && blockIdx.x == 0) {
-    return Relay<kGroupsPerTile>(op, records, gridDim.x - 1, planes);
+    return Relay<kGroupsPerTile, kRows>(op, records, gridDim.x - 1, planes);
   }
   const Stage<Op, Slot, int32_t> stage(plan, reinterpret_cast<std::byte*>(planes), kTileSize);
   const uint32_t tile = blockIdx.x - (has_relay ? 1 : 0);

@@ -5,7 +5,12 @@
 
 #include <cstdint>
 
+#include "upsweep/kernels/order.h"
+
 namespace upsweep::kernels::cuda {
+
+// In a block of the tile or the pack kernel: one for each leaf.
+inline constexpr int kTileThreads = kTileSize / kLeafSize;
 
 // Where the pack kernel does not apply, lines up to this long get a thread each. Longer ones get a
 // warp for each group.
@@ -21,13 +26,13 @@ inline constexpr int kShortLinesWindow = 7424;
 // Rows of up to this many tiles look back, each by itself. Longer ones share the relay.
 inline constexpr int kLookBackTiles = 64;
 
-// Rows of 32 tiles in one turn of the relay. With a cheap operator, passing the turn on takes as
-// long as folding a row.
-template <class State>
-inline constexpr int kRelayRows = sizeof(State) <= 8 ? 4 : 1;
+// Rows of 32 tiles in one turn of the relay. Tiles of 2-byte elements come so fast that passing the
+// turn on after every row would hold them up.
+template <class State, class Slot>
+inline constexpr int kRelayRows = sizeof(State) <= 8 && sizeof(Slot) == 2 ? 4 : 1;
 
-// How many blocks of 256 threads a multiprocessor should hold, which caps their registers. No
-// kernel may spill: with so many threads, spills reach main memory and can double its traffic.
+// How many blocks of 256 threads a multiprocessor should hold, which caps their registers. Watch
+// for spills: with so many threads, they reach main memory and can double its traffic.
 template <class State, class Slot>
 inline constexpr int kBlocksToHold = sizeof(State) > 32 || (sizeof(State) > 16 && sizeof(Slot) == 8)
                                          ? 2

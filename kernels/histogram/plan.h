@@ -66,6 +66,9 @@ struct HistogramPlan {
   uint64_t* weight_sums;
   ExactSum* exact_sums;
   uint64_t* collapse;
+  // Of several pieces, only the first and the last do these.
+  bool makes_edges;
+  bool rounds_weights;
 
   UPSWEEP_INLINE int64_t edge_rows() const { return edges_per_row != 0 ? rows : 1; }
 
