@@ -4,6 +4,7 @@
 #include <benchmark/benchmark.h>
 
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -15,21 +16,19 @@
 namespace upsweep::server {
 namespace {
 
-constexpr int64_t kAmpleBytes = int64_t{1} << 30;
-
-void ExecuteScan(benchmark::State& state, kernels::Operator op, DeviceStream& stream) {
+void ExecuteScan(benchmark::State& state, kernels::Operator op, const Lane& lane) {
   std::vector<float> values(state.range(0));
   for (size_t i = 0; i < values.size(); ++i) values[i] = 1.0F / static_cast<float>(1 + i % 97);
   while (state.KeepRunning()) {
-    JobBuilder builder(kAmpleBytes);
+    JobBuilder builder(Limits{});
     const TensorId input =
-        builder.AddInput({.dtype = DType::kF32,
-                          .shape = {state.range(0)},
-                          .borrowed = {reinterpret_cast<const char*>(values.data()),
-                                       values.size() * sizeof(float)}});
+        builder.tensors().AddInline({.dtype = DType::kF32,
+                                     .shape = {state.range(0)},
+                                     .borrowed = {reinterpret_cast<const char*>(values.data()),
+                                                  values.size() * sizeof(float)}});
     absl::Status status = builder.AddScan({.op = op, .input = input});
     Job job = std::move(builder).Build(DeviceChoice::kAuto);
-    if (status.ok()) status = Execute(job, stream);
+    if (status.ok()) status = Execute(job, lane).status();
     if (!status.ok()) return state.SkipWithError(status.ToString().c_str());
   }
 }
@@ -40,14 +39,18 @@ void ExecuteScan(benchmark::State& state, kernels::Operator op, DeviceStream& st
 int main(int argc, char** argv) {
   using upsweep::kernels::Operator;
   benchmark::Initialize(&argc, argv);
-  const auto devices = upsweep::server::OpenDevices("auto", upsweep::server::kAmpleBytes);
+  const auto devices = upsweep::server::OpenDevices(
+      "auto", static_cast<int>(std::thread::hardware_concurrency()), {});
   if (!devices.ok()) return 1;
   for (const Operator op : {Operator::kSum, Operator::kLogSumExp}) {
     for (const auto& device : *devices) {
       const std::string name = absl::StrCat("job/", TraitsOf(op).name, "/", device->info().name);
       benchmark::RegisterBenchmark(name.c_str(),
                                    [op, &device](benchmark::State& state) {
-                                     upsweep::server::ExecuteScan(state, op, device->stream(0));
+                                     upsweep::server::ExecuteScan(
+                                         state, op,
+                                         state.range(0) > (1 << 18) ? device->info().lanes.back()
+                                                                    : device->info().lanes.front());
                                    })
           ->RangeMultiplier(4)
           ->Range(1 << 10, 1 << 22)

@@ -5,16 +5,31 @@ find_package(spdlog CONFIG REQUIRED)
 
 # Everything below the rpc layer. It links neither gRPC nor protobuf.
 add_library(upsweep_engine STATIC
-  admission.cc
   batcher.cc
+  budget.cc
   devices/cpu_device.cc
   devices/open_devices.cc
   engine.cc
   executor.cc
   job_builder.cc
+  job_tensors.cc
   join.cc
+  memory/memory_socket.cc
+  memory/pinned_mapping.cc
+  memory/region_store.cc
+  memory/resident_store.cc
+  memory/window_pool.cc
   numbers.cc
+  piecing.cc
+  refusal.cc
   steps.cc
+  streams/copy_cutter.cc
+  streams/histogram_cutter.cc
+  streams/pipeline.cc
+  streams/scan_cutter.cc
+  streams/scan_walk.cc
+  streams/transfer.cc
+  views.cc
   worker.cc)
 if(UPSWEEP_CUDA)
   target_sources(upsweep_engine PRIVATE devices/cuda_device.cc devices/cuda_stream.cc)
@@ -22,19 +37,22 @@ else()
   target_sources(upsweep_engine PRIVATE devices/no_cuda.cc)
 endif()
 target_include_directories(upsweep_engine PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(upsweep_engine PUBLIC upsweep::kernels spdlog::spdlog)
+target_link_libraries(upsweep_engine PUBLIC upsweep::kernels absl::cord spdlog::spdlog)
 
 add_library(upsweep_rpc STATIC
-  metrics.cc
+  rpc/call.cc
   rpc/decode.cc
   rpc/encode.cc
+  rpc/poller.cc
   rpc/rpc_server.cc
-  rpc/service.cc
-  rpc/tensors.cc)
+  rpc/tensors.cc
+  rpc/transfer_session.cc
+  rpc/transfer_stream.cc
+  rpc/unary.cc)
 target_compile_definitions(upsweep_rpc PUBLIC UPSWEEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(upsweep_rpc
-  PUBLIC upsweep_engine upsweep::proto prometheus-cpp::pull
+  PUBLIC upsweep_engine upsweep::proto
   PRIVATE upsweep_health_proto gRPC::grpc++_reflection)
 
-add_executable(upsweep-server address.cc flags.cc main.cc)
-target_link_libraries(upsweep-server PRIVATE upsweep_rpc absl::cleanup CLI11::CLI11)
+add_executable(upsweep-server address.cc flags.cc main.cc metrics.cc)
+target_link_libraries(upsweep-server PRIVATE upsweep_rpc absl::cleanup CLI11::CLI11 prometheus-cpp::pull)

@@ -1,4 +1,4 @@
-// The queue in front of one kind of device.
+// The queue in front of one kind of lane.
 
 #ifndef UPSWEEP_SERVER_BATCHER_H_
 #define UPSWEEP_SERVER_BATCHER_H_
@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "server/task.h"
@@ -15,22 +17,25 @@
 namespace upsweep::server {
 
 // Tasks of one key, or a single task.
-using Batch = std::vector<Task>;
+using Batch = std::vector<std::unique_ptr<Task>>;
 
-// A task joins a waiting batch of its key, or starts a new one at the back. Nothing waits for
-// company: batches form only while every stream is busy.
+// A task joins a waiting batch of its key, or starts a new one at the back of its identity's line.
+// Identities take turns. Nothing waits for company: batches form only while every lane is busy.
 class Batcher {
  public:
-  static constexpr size_t kMaxTasks = 256;
   static constexpr int64_t kMaxBytes = int64_t{4} << 20;
 
-  void Push(Task task);
+  explicit Batcher(size_t max_tasks) : max_tasks_(max_tasks) {}
 
-  // Waits for the oldest batch. It is empty once the batcher is closed and drained.
-  Batch Take();
+  void Push(std::unique_ptr<Task> task);
 
-  // Nothing may be pushed afterwards.
+  // Waits for a batch that may run on the device. It is empty once the batcher is closed.
+  Batch Take(const Device* device);
+
+  // It must be empty, and nothing may be pushed afterwards.
   void Close();
+
+  int64_t size() const;
 
  private:
   struct Waiting {
@@ -38,11 +43,20 @@ class Batcher {
     int64_t bytes = 0;
   };
 
-  std::mutex mutex_;
+  struct Line {
+    std::string identity;
+    std::list<Waiting> batches;
+  };
+
+  Batch TryTake(const Device* device);
+
+  const size_t max_tasks_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   // All guarded by `mutex_`.
-  std::list<Waiting> queue_;
+  std::list<Line> lines_;             // none is empty
   std::map<JoinKey, Waiting*> open_;  // the newest batch of each key
+  int64_t size_ = 0;
   bool closed_ = false;
 };
 

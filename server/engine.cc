@@ -1,42 +1,222 @@
 #include "server/engine.h"
 
+#include <algorithm>
+#include <mutex>
 #include <utility>
 
-namespace upsweep::server {
+#include "absl/strings/escaping.h"
+#include "server/devices/cpu_device.h"
+#include "server/job_builder.h"
+#include "server/refusal.h"
+#include "server/secret.h"
+#include "server/streams/transfer.h"
+#include "upsweep/kernels/status_macros.h"
 
-Engine::Engine(std::vector<std::unique_ptr<Device>> devices, int64_t max_pending_bytes)
-    : admission_(max_pending_bytes) {
-  for (std::unique_ptr<Device>& device : devices) {
-    const bool is_gpu = device->info().is_gpu;
-    has_gpu_ = has_gpu_ || is_gpu;
-    workers_.emplace_back(std::move(device), is_gpu ? gpu_queue_ : cpu_queue_);
+namespace upsweep::server {
+namespace {
+
+// A job within these takes less time on the CPU than waking a lane's thread would.
+constexpr int64_t kTinyElements = 1 << 12;
+constexpr int64_t kTinyBytes = 64 << 10;
+// A job past these takes a bulk lane.
+constexpr int64_t kSmallElements = 1 << 18;
+constexpr int64_t kSmallBytes = 4 << 20;
+
+// A resident tensor is charged at least this, which bounds their number.
+constexpr int64_t kLeastResidentBytes = 64 << 10;
+
+// A GPU that dies while it is idle is found out within this time.
+constexpr std::chrono::seconds kProbeInterval(5);
+
+}  // namespace
+
+Engine::Member::Member(Device& device, double identity_share)
+    : device(device),
+      resident_bytes(device.info().is_gpu ? "max_resident_bytes" : "max_host_resident_bytes",
+                     device.info().max_resident_bytes, identity_share) {}
+
+Engine::Engine(std::vector<std::unique_ptr<Device>> devices, const Limits& limits,
+               EngineOptions options)
+    : limits_(limits),
+      now_(std::move(options.now)),
+      instance_(absl::BytesToHexString(NewSecret().substr(0, 8))),
+      devices_(std::move(devices)),
+      calls_("max_calls", limits.max_calls, limits.identity_share),
+      streams_("max_streams", limits.max_streams, limits.identity_share),
+      pending_bytes_("max_pending_bytes", limits.max_pending_bytes, limits.identity_share),
+      windows_(limits, *devices_.front()),
+      regions_(limits, *devices_.front(), now_),
+      residents_(instance_, now_),
+      cpus_{Batcher(limits.max_batch), Batcher(1), Health(options.on_failure)},
+      gpus_{Batcher(limits.max_batch), Batcher(1), Health(options.on_failure)},
+      next_probe_(now_() + kProbeInterval) {
+  for (const std::unique_ptr<Device>& device : devices_) {
+    members_.emplace_back(*device, limits.identity_share);
+    workers_.emplace_back(*device, GroupOf(device->info().is_gpu), residents_);
   }
+  tender_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any never;
+    std::unique_lock lock(mutex);
+    while (
+        !never.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); }))
+      Tend();
+  });
 }
 
 Engine::~Engine() {
-  cpu_queue_.Close();
-  gpu_queue_.Close();
+  tender_ = {};
+  const std::future<void> unused = in_use_->get_future();
+  in_use_.reset();
+  unused.wait();
+  for (DeviceGroup* group : {&cpus_, &gpus_}) {
+    group->small.Close();
+    group->bulk.Close();
+  }
+  workers_.clear();
 }
 
-void Engine::Submit(Job job, Caller caller) {
-  if (job.device == DeviceChoice::kGpu && !has_gpu_) {
-    return caller.done(job, {absl::FailedPreconditionError("device: this server has no GPU")});
+absl::Status Engine::ChooseDevice(Job& job) {
+  const bool has_gpu = devices_.front()->info().is_gpu;
+  if (job.device == DeviceChoice::kGpu && !has_gpu)
+    return absl::FailedPreconditionError("device: this server has no GPU");
+  bool makes_residents = false;
+  for (const JobTensor& tensor : job.tensors) {
+    if (!tensor.is(Place::kResident)) continue;
+    const Device* device = tensor.at.resident().device;
+    makes_residents = makes_residents || device == nullptr;
+    if (device == nullptr) continue;
+    if (job.bound_to != nullptr && job.bound_to != device) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("resident tensors of one job must be on one device, but these are on ",
+                       job.bound_to->info().name, " and ", device->info().name));
+    }
+    job.bound_to = device;
   }
-  absl::StatusOr<Admission::Ticket> ticket = admission_.Admit(job.bytes);
-  if (!ticket.ok()) return caller.done(job, {ticket.status()});
-  const bool on_gpu = job.device == DeviceChoice::kAuto
-                          ? has_gpu_ && job.elements() >= kGpuThreshold
-                          : job.device == DeviceChoice::kGpu;
-  std::optional<JoinKey> key = JoinKeyOf(job);
-  (on_gpu ? gpu_queue_ : cpu_queue_)
-      .Push({std::move(job), std::move(caller), *std::move(ticket), std::move(key), Clock::now()});
+  if (job.device != DeviceChoice::kAuto) {
+    job.on_gpu = job.device == DeviceChoice::kGpu;
+  } else if (job.bound_to != nullptr) {
+    job.on_gpu = job.bound_to->info().is_gpu;
+  } else {
+    job.on_gpu = has_gpu && (makes_residents || job.elements >= kGpuThreshold);
+  }
+  if (job.bound_to == nullptr || job.bound_to->info().is_gpu == job.on_gpu) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("device: a resident tensor of the job is on ", job.bound_to->info().name));
+}
+
+absl::Status Engine::ChargeNewResidents(Job& job) {
+  Member* home = nullptr;
+  for (JobTensor& tensor : job.tensors) {
+    if (!tensor.at.lease) continue;
+    // Unless its other tensors decide, the device with the most room.
+    const auto merit = [&](const Member& member) {
+      const Usage usage = member.resident_bytes.usage();
+      return std::tuple(&member.device == job.bound_to, member.device.info().is_gpu == job.on_gpu,
+                        usage.capacity - usage.used);
+    };
+    if (home == nullptr) home = &*std::ranges::max_element(members_, {}, merit);
+    ResidentTensor& resident = tensor.at.resident();
+    job.bound_to = resident.device = &home->device;
+    UPSWEEP_ASSIGN_OR_RETURN(
+        resident.grant,
+        home->resident_bytes.Take(job.identity, std::max(resident.bytes, kLeastResidentBytes)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Engine::OpenTransfer(Job& job) {
+  if (std::ranges::none_of(job.steps, &Step::streams)) return absl::OkStatus();
+  struct Held {
+    std::shared_ptr<void> engine;
+    Grant stream;
+  };
+  UPSWEEP_ASSIGN_OR_RETURN(Grant stream, streams_.Take(job.identity, 1));
+  UPSWEEP_ASSIGN_OR_RETURN(
+      job.transfer,
+      Transfer::Open(job, windows_, std::make_shared<Held>(Held{in_use_, std::move(stream)})));
+  return absl::OkStatus();
+}
+
+absl::Status Engine::Admit(Job& job) {
+  UPSWEEP_RETURN_IF_ERROR(ChooseDevice(job));
+  if (absl::Status health = GroupOf(job.on_gpu).health.status(); !health.ok())
+    return RetryLater(std::move(health));
+  UPSWEEP_ASSIGN_OR_RETURN(job.charge, pending_bytes_.Take(job.identity, job.bytes));
+  UPSWEEP_RETURN_IF_ERROR(ChargeNewResidents(job));
+  return OpenTransfer(job);
+}
+
+void Engine::Start(Job job, Caller caller) {
+  const bool bulk =
+      job.transfer != nullptr || job.elements > kSmallElements || job.bytes > kSmallBytes;
+  const bool tiny = !bulk && !job.on_gpu && job.bound_to == nullptr && job.steps.size() == 1 &&
+                    job.elements <= kTinyElements && job.bytes <= kTinyBytes;
+  auto task = std::make_unique<Task>(
+      Task{.engine = in_use_, .job = std::move(job), .caller = std::move(caller)});
+  if (tiny) {
+    CpuStream stream;
+    task->queued = Clock::now();
+    return workers_.back().Run(std::move(task),
+                               {.bulk = false, .shares_host_memory = true, .streams = {&stream}});
+  }
+  task->key = JoinKeyOf(task->job);
+  DeviceGroup& group = GroupOf(task->job.on_gpu);
+  (bulk ? group.bulk : group.small).Push(std::move(task));
+}
+
+void Engine::Probe(const Device& gpu) {
+  JobBuilder builder(Limits{});
+  const TensorId input = builder.tensors().AddInline({.dtype = DType::kU8, .owned = "1"});
+  builder.AddCopy(input, {}).IgnoreError();
+  Job job = std::move(builder).Build(DeviceChoice::kGpu);
+  job.bound_to = &gpu;
+  job.on_gpu = true;
+  // A worker that sees its device fail says so itself.
+  Start(std::move(job), {[](Job& /*job*/, const Outcome& /*outcome*/) {}});
+}
+
+void Engine::Tend() {
+  residents_.DropExpired();
+  regions_.DropUnclaimed();
+  if (now_() < next_probe_.load()) return;
+  next_probe_ = now_() + kProbeInterval;
+  for (const std::unique_ptr<Device>& device : devices_) {
+    if (device->info().is_gpu) Probe(*device);
+  }
 }
 
 std::vector<DeviceInfo> Engine::devices() const {
   std::vector<DeviceInfo> infos;
-  infos.reserve(workers_.size());
-  for (const Worker& worker : workers_) infos.push_back(worker.info());
+  infos.reserve(devices_.size());
+  for (const std::unique_ptr<Device>& device : devices_) infos.push_back(device->info());
   return infos;
+}
+
+Snapshot Engine::snapshot() const {
+  Snapshot snapshot{.usage = {calls_.usage(), streams_.usage(), pending_bytes_.usage(),
+                              windows_.usage(), regions_.bytes(), regions_.regions()},
+                    .queued_for_cpu = cpus_.small.size() + cpus_.bulk.size(),
+                    .queued_for_gpu = gpus_.small.size() + gpus_.bulk.size(),
+                    .resident_tensors = residents_.size(),
+                    .expired_leases = residents_.expired(),
+                    .window_allocations = windows_.allocations()};
+  auto worker = workers_.begin();
+  for (const Member& member : members_) {
+    const DeviceInfo& info = member.device.info();
+    const Usage resident = member.resident_bytes.usage();
+    const PoolState pool = member.device.pool();
+    snapshot.devices.push_back({.name = info.name,
+                                .healthy = (info.is_gpu ? gpus_ : cpus_).health.status().ok(),
+                                .lanes = static_cast<int>(info.lanes.size()),
+                                .busy_seconds = (worker++)->busy_seconds(),
+                                .pool_bytes = pool.used_bytes,
+                                .pool_reserved_bytes = pool.reserved_bytes,
+                                .pool_capacity = info.memory_bytes,
+                                .resident_bytes = resident.used,
+                                .resident_capacity = resident.capacity});
+  }
+  return snapshot;
 }
 
 }  // namespace upsweep::server

@@ -24,8 +24,7 @@ std::optional<int> ParseFlags(int argc, const char* const* argv, Flags& flags) {
   app.add_option("--max-request-bytes", flags.limits.max_request_bytes, "For one request message")
       ->check(one_message);
   app.add_option("--max-result-bytes", flags.limits.max_result_bytes,
-                 "For one request's results and scratch memory")
-      ->check(one_message);
+                 "For one request's results and scratch memory");
   app.add_option("--max-pending-bytes", flags.limits.max_pending_bytes,
                  "For all the requests that wait or run")
       ->check(CLI::Range(int64_t{1}, int64_t{1} << 50));

@@ -4,6 +4,7 @@
 #define UPSWEEP_SERVER_JOB_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +12,9 @@
 #include <variant>
 #include <vector>
 
+#include "server/budget.h"
+#include "server/clock.h"
+#include "server/memory/storage.h"
 #include "upsweep/kernels/histogram.h"
 #include "upsweep/kernels/scan.h"
 #include "upsweep/kernels/tensor.h"
@@ -20,20 +24,58 @@ namespace upsweep::server {
 using kernels::DType;
 using kernels::Shape;
 
-// A row-major tensor of a job.
-struct JobTensor {
-  enum class Role : uint8_t {
-    kInput,   // the executor copies it to the device
-    kResult,  // a step writes it, and the executor brings it back into `owned`
-  };
+class Transfer;
 
+// An index into Job::tensors. A step may read what an earlier one wrote.
+using TensorId = size_t;
+
+enum class Place : uint8_t {
+  kInline,        // in the request or the reply
+  kIntermediate,  // on the device, while the job runs
+  kAlias,         // an inline or intermediate result, in another shape
+  kResident,
+  kShared,
+  kStreamed,
+};
+
+// Where a tensor's elements are.
+struct Location {
+  Place place = Place::kInline;
+  // What a resident or shared tensor lies in, or the region of a streamed one's ring.
+  std::shared_ptr<Storage> storage;
+  // Resident or shared: a view on the storage, in elements. No strides mean row-major.
+  int64_t offset = 0;
+  Shape strides;
+  // Resident: set for one that the job makes.
+  std::optional<Clock::duration> lease;
+  // Streamed: the number that chunks name it by, and the client's ring if it has one.
+  uint32_t operand = 0;
+  std::span<std::byte> ring;
+  // Alias: the result.
+  TensorId original = 0;
+
+  ResidentTensor& resident() const { return static_cast<ResidentTensor&>(*storage); }
+};
+
+struct JobTensor {
   DType dtype;
   Shape shape;
-  Role role = Role::kInput;
-  // An input's elements are in `borrowed`, which outlives the job, or else in `owned`.
+  // An inline input's elements are in `borrowed`, which outlives the job, or else in `owned`. The
+  // executor brings an inline result back into `owned`. A new resident tensor gets its handle
+  // there.
   std::string_view borrowed;
   std::string owned;
 
+  Location at;
+  bool is_result = false;
+  // Streamed: it travels from its end to its start.
+  bool reversed = false;
+  // Streamed: its first extent is Job::open_extent, or one more, until the real one is known.
+  bool open_ended = false;
+  // For an intermediate that stands in for a result: where a later step copies it.
+  std::optional<TensorId> delivered_as;
+
+  bool is(Place place) const { return at.place == place; }
   int64_t size() const { return kernels::Product(shape); }
   int64_t bytes() const { return size() * kernels::SizeOf(dtype); }
   std::string_view data() const { return borrowed.empty() ? std::string_view(owned) : borrowed; }
@@ -46,9 +88,6 @@ struct JobTensor {
   }
 };
 
-// An index into Job::tensors. A step may read what an earlier one wrote.
-using TensorId = size_t;
-
 // The fields are those of kernels::ScanOperands.
 struct ScanStep {
   kernels::Operator op;
@@ -57,8 +96,8 @@ struct ScanStep {
   DType dtype;  // of the output and the totals
   TensorId input;
   std::optional<TensorId> coefficients;
-  std::optional<TensorId> init;  // in the accumulator's type
-  std::optional<TensorId> offsets;
+  std::optional<TensorId> init;     // in the accumulator's type
+  std::optional<TensorId> offsets;  // checked, and on the host too
   std::optional<TensorId> output;
   std::optional<TensorId> indices;
   std::optional<TensorId> totals;
@@ -84,7 +123,47 @@ struct HistogramStep {
   std::vector<HistogramTarget> targets;
 };
 
-using Step = std::variant<ScanStep, HistogramStep>;
+struct CopyStep {
+  TensorId input;
+  TensorId output;
+};
+
+// What an operand must be before kernels can trust it.
+struct Requirement {
+  enum class Kind : uint8_t { kInit, kOffsets, kEdges };
+
+  Kind kind;
+  DType dtype;
+  // For offsets: where they end.
+  int64_t length = 0;
+};
+
+// Copies an operand that is not inline to the host, where nobody else can change it, converts and
+// checks it there, and puts it back on the device as `output`.
+struct VetStep {
+  TensorId input;
+  TensorId output;
+  Requirement requirement;
+};
+
+struct Step {
+  std::variant<ScanStep, HistogramStep, CopyStep, VetStep> action;
+  // The request's step that it is, or else serves.
+  size_t number = 0;
+  bool asked_for = true;
+  // It writes the inline results that lie between the last step's `tensors_end` and its own.
+  TensorId tensors_end = 0;
+  // The most elements of an operand in one piece; 0 if the step must run whole.
+  int64_t piece_elements = 0;
+  // The same, had its operands been longer.
+  int64_t window_elements = 0;
+  // If so it must run in pieces. Otherwise pieces only hide the copies to and from shared memory.
+  bool streams = false;
+
+  TensorId input() const {
+    return std::visit([](const auto& kind) { return kind.input; }, action);
+  }
+};
 
 enum class DeviceChoice : uint8_t { kAuto, kCpu, kGpu };
 
@@ -92,14 +171,23 @@ struct Job {
   std::vector<JobTensor> tensors;
   std::vector<Step> steps;
   DeviceChoice device = DeviceChoice::kAuto;
-  // All the memory that it takes: inputs, results and scratch.
+  std::string identity;
+  // The memory that it takes while it waits or runs: inline inputs, results and scratch.
   int64_t bytes = 0;
+  // The size of the steps' inputs, which stands for its work.
+  int64_t elements = 0;
+  // What stands for an extent that is not known yet, or 0.
+  int64_t open_extent = 0;
 
-  // The size of the first step's input, which stands for the job's work.
-  int64_t elements() const {
-    return tensors[std::visit([](const auto& step) { return step.input; }, steps.front())].size();
-  }
+  // Set on admission.
+  Grant charge;
+  std::shared_ptr<Transfer> transfer;  // if an operand is streamed
+  const Device* bound_to = nullptr;    // if it can run on one device only
+  bool on_gpu = false;
 };
+
+// What the errors of a step begin with, in a job that has several.
+inline std::string StepPrefix(size_t number) { return "steps[" + std::to_string(number) + "]: "; }
 
 }  // namespace upsweep::server
 

@@ -1,4 +1,4 @@
-// Checks steps and adds them to a job, keeping count of the memory that they will need.
+// Checks steps and adds them to a job.
 
 #ifndef UPSWEEP_SERVER_JOB_BUILDER_H_
 #define UPSWEEP_SERVER_JOB_BUILDER_H_
@@ -12,6 +12,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/job.h"
+#include "server/job_tensors.h"
+#include "server/request_limits.h"
 
 namespace upsweep::server {
 
@@ -20,19 +22,20 @@ struct ScanSpec {
   kernels::ScanOptions options;
   TensorId input;
   std::optional<TensorId> coefficients;
-  // Inputs of any type that holds suitable values.
+  // Tensors of any type that holds suitable values.
   std::optional<TensorId> init;
   std::optional<TensorId> offsets;
   std::optional<DType> dtype;
-  bool output = true;
-  bool indices = false;
-  bool totals = false;
+  // Set for each result that is wanted.
+  std::optional<Destination> output = Destination();
+  std::optional<Destination> indices;
+  std::optional<Destination> totals;
 };
 
 struct BinsSpec {
   std::optional<int64_t> channel;
   kernels::Bins bins = kernels::Bins::Even(10);
-  // If set, it replaces `bins`. An input of any type.
+  // If set, it replaces `bins`. A tensor of any type.
   std::optional<TensorId> edges;
 };
 
@@ -41,35 +44,47 @@ struct HistogramSpec {
   TensorId input;
   std::optional<TensorId> weights;
   std::vector<BinsSpec> targets;
+  Destination counts;
 };
 
+// Errors name the request's field.
 class JobBuilder {
  public:
-  explicit JobBuilder(int64_t max_result_bytes) : max_result_bytes_(max_result_bytes) {}
+  explicit JobBuilder(const Limits& limits) : limits_(limits), tensors_(job_, limits_) {
+    job_.tensors.reserve(4);
+  }
+  JobBuilder(const JobBuilder&) = delete;
+  JobBuilder& operator=(const JobBuilder&) = delete;
 
-  // Counts memory towards the limit, before it is spent.
-  absl::Status Charge(kernels::Int128 bytes);
+  JobTensors& tensors() { return tensors_; }
 
-  // The tensor's shape must be valid, and its elements there.
-  TensorId AddInput(JobTensor tensor);
-
-  // Errors name the request's field.
   absl::Status AddScan(const ScanSpec& spec);
   absl::Status AddHistogram(const HistogramSpec& spec);
+  absl::Status AddCopy(TensorId input, const Destination& to);
 
   const Job& job() const { return job_; }
-  Job Build(DeviceChoice device) &&;
+  // The request's step with this number, if it has been added.
+  const Step* step(size_t number) const;
+
+  Job Build(DeviceChoice device, std::string identity = {}) &&;
 
  private:
-  absl::StatusOr<TensorId> AddResult(DType dtype, const Shape& shape);
-  // Rewrites an input in another type; with `exact`, only if that changes no value.
-  absl::Status Convert(const std::string& field, TensorId id, DType dtype, bool exact);
-  absl::Status ConvertList(const std::string& field, TensorId id, DType dtype);
+  // Returns the tensor that kernels may use in its place.
+  absl::StatusOr<TensorId> Vet(TensorId id, const Requirement& requirement);
+  // A result that kernels revisit. It is made on the device, and then delivered.
+  absl::StatusOr<TensorId> AddDenseResult(DType dtype, const Shape& shape, const Destination& to);
   absl::StatusOr<HistogramTarget> AddTarget(const HistogramSpec& spec, const BinsSpec& bins);
+  absl::Status AddScanResults(const ScanSpec& spec, ScanStep& step);
 
-  int64_t max_result_bytes_;
-  int64_t charged_ = 0;
+  absl::Status Append(Step step);
+  // Appends the request's step, and the copies that deliver its results.
+  absl::Status Close(Step step);
+
+  const Limits limits_;
   Job job_;
+  JobTensors tensors_;
+  std::vector<size_t> asked_for_;  // where the request's steps are in the job's
+  std::vector<std::pair<TensorId, Destination>> to_deliver_;
 };
 
 }  // namespace upsweep::server

@@ -1,5 +1,6 @@
 #include "server/join.h"
 
+#include <algorithm>
 #include <limits>
 #include <string>
 #include <utility>
@@ -14,6 +15,9 @@ namespace {
 // Above this, copying a job into a batch costs more than the launch that it saves.
 constexpr int64_t kMaxJoinedBytes = 256 << 10;
 
+// The jobs of a batch have each been within the limits.
+constexpr Limits kNoLimits = {.max_result_bytes = std::numeric_limits<int64_t>::max()};
+
 template <class... Fields>
 JoinKey Key(const Fields&... fields) {
   return {static_cast<uint64_t>(fields)...};
@@ -24,16 +28,17 @@ uint64_t Bits(double x) { return kernels::BitCast<uint64_t>(x); }
 
 template <class Kind>
 const Kind& StepOf(const Job* job) {
-  return std::get<Kind>(job->steps.front());
+  return std::get<Kind>(job->steps.front().action);
 }
 
 std::optional<JoinKey> KeyOf(const Job& job, const ScanStep& step) {
-  if (step.shapes.inner != 1 || step.coefficients || job.elements() == 0) return std::nullopt;
+  if (step.shapes.inner != 1 || step.coefficients || job.elements == 0) return std::nullopt;
   const kernels::ScanOptions& options = step.options;
-  return Key(job.steps.front().index(), step.op, job.tensors[step.input].dtype, step.dtype,
+  return Key(job.steps.front().action.index(), step.op, job.tensors[step.input].dtype, step.dtype,
              options.exclusive, options.reverse, options.include_initial, options.skip_nan,
-             options.wrap, Bits(options.coefficient.value_or(0)), step.init.has_value(),
-             step.output.has_value(), step.indices.has_value(), step.totals.has_value());
+             options.wrap, Bits(options.coefficient.value_or(0)), Bits(options.alpha.value_or(0)),
+             step.init.has_value(), step.output.has_value(), step.indices.has_value(),
+             step.totals.has_value());
 }
 
 std::optional<JoinKey> KeyOf(const Job& job, const HistogramStep& step) {
@@ -42,19 +47,21 @@ std::optional<JoinKey> KeyOf(const Job& job, const HistogramStep& step) {
     return std::nullopt;
   }
   const kernels::Range range = target.bins.range.value_or(kernels::Range{});
-  return Key(job.steps.front().index(), job.tensors[step.input].dtype, job.elements(),
+  return Key(job.steps.front().action.index(), job.tensors[step.input].dtype, job.elements,
              step.options.half_open, step.options.absolute, target.bins.kind, target.bins.count,
              target.bins.range.has_value(), Bits(range.low), Bits(range.high));
 }
 
 TensorId AddList(JobBuilder& builder, DType dtype, std::string elements) {
   const int64_t count = std::ssize(elements) / SizeOf(dtype);
-  return builder.AddInput({.dtype = dtype, .shape = {count}, .owned = std::move(elements)});
+  return builder.tensors().AddInline(
+      {.dtype = dtype, .shape = {count}, .owned = std::move(elements)});
 }
 
 template <class Kind>
 std::string JoinInputs(std::span<Job* const> jobs) {
   std::string joined;
+  joined.reserve(jobs.size() * jobs.front()->tensors[StepOf<Kind>(jobs.front()).input].bytes());
   for (const Job* job : jobs) joined += job->tensors[StepOf<Kind>(job).input].data();
   return joined;
 }
@@ -103,60 +110,72 @@ void Deal(const Job& joined, std::span<Job* const> jobs, const IdOf& id_of) {
   }
 }
 
-absl::Status ExecuteAll(const ScanStep& like, std::span<Job* const> jobs, DeviceStream& stream) {
+absl::StatusOr<StageSeconds> ExecuteAll(const ScanStep& like, std::span<Job* const> jobs,
+                                        const Lane& lane) {
   const Job& first = *jobs.front();
-  JobBuilder builder(std::numeric_limits<int64_t>::max());
+  JobBuilder builder(kNoLimits);
+  const auto wanted = [](std::optional<TensorId> id) {
+    return id ? std::optional(Destination()) : std::nullopt;
+  };
   ScanSpec spec{
       .op = like.op,
       .options = like.options,
       .input = AddList(builder, first.tensors[like.input].dtype, JoinInputs<ScanStep>(jobs)),
       .offsets = AddList(builder, DType::kI64, JoinOffsets(jobs)),
       .dtype = like.dtype,
-      .output = like.output.has_value(),
-      .indices = like.indices.has_value(),
-      .totals = like.totals.has_value()};
+      .output = wanted(like.output),
+      .indices = wanted(like.indices),
+      .totals = wanted(like.totals)};
   spec.options.axis = 0;
   if (like.init) spec.init = AddList(builder, first.tensors[*like.init].dtype, JoinInits(jobs));
   UPSWEEP_RETURN_IF_ERROR(builder.AddScan(spec));
   Job joined = std::move(builder).Build(first.device);
-  UPSWEEP_RETURN_IF_ERROR(Execute(joined, stream));
+  UPSWEEP_ASSIGN_OR_RETURN(const StageSeconds stages, Execute(joined, lane));
   for (const auto result : {&ScanStep::output, &ScanStep::indices, &ScanStep::totals}) {
     Deal(joined, jobs, [&](const Job* job) { return StepOf<ScanStep>(job).*result; });
   }
-  return absl::OkStatus();
+  return stages;
 }
 
-absl::Status ExecuteAll(const HistogramStep& like, std::span<Job* const> jobs,
-                        DeviceStream& stream) {
+absl::StatusOr<StageSeconds> ExecuteAll(const HistogramStep& like, std::span<Job* const> jobs,
+                                        const Lane& lane) {
   const Job& first = *jobs.front();
-  JobBuilder builder(std::numeric_limits<int64_t>::max());
-  HistogramSpec spec{.options = like.options,
-                     .input = builder.AddInput({.dtype = first.tensors[like.input].dtype,
-                                                .shape = {std::ssize(jobs), first.elements()},
-                                                .owned = JoinInputs<HistogramStep>(jobs)}),
-                     .targets = {{.bins = like.targets.front().bins}}};
+  JobBuilder builder(kNoLimits);
+  HistogramSpec spec{
+      .options = like.options,
+      .input = builder.tensors().AddInline({.dtype = first.tensors[like.input].dtype,
+                                            .shape = {std::ssize(jobs), first.elements},
+                                            .owned = JoinInputs<HistogramStep>(jobs)}),
+      .targets = {{.bins = like.targets.front().bins}}};
   spec.options.per_row = true;
   UPSWEEP_RETURN_IF_ERROR(builder.AddHistogram(spec));
   Job joined = std::move(builder).Build(first.device);
-  UPSWEEP_RETURN_IF_ERROR(Execute(joined, stream));
+  UPSWEEP_ASSIGN_OR_RETURN(const StageSeconds stages, Execute(joined, lane));
   for (const auto result :
        {&HistogramTarget::edges, &HistogramTarget::counts, &HistogramTarget::outliers}) {
     Deal(joined, jobs,
          [&](const Job* job) { return StepOf<HistogramStep>(job).targets.front().*result; });
   }
-  return absl::OkStatus();
+  return stages;
 }
 
 }  // namespace
 
 std::optional<JoinKey> JoinKeyOf(const Job& job) {
-  if (job.steps.size() != 1 || job.bytes > kMaxJoinedBytes) return std::nullopt;
-  return std::visit([&](const auto& step) { return KeyOf(job, step); }, job.steps.front());
+  const auto is_inline = [](const JobTensor& tensor) { return tensor.is(Place::kInline); };
+  if (job.steps.size() != 1 || job.bytes > kMaxJoinedBytes ||
+      !std::ranges::all_of(job.tensors, is_inline))
+    return std::nullopt;
+  const auto& action = job.steps.front().action;
+  if (const auto* scan = std::get_if<ScanStep>(&action)) return KeyOf(job, *scan);
+  const auto* histogram = std::get_if<HistogramStep>(&action);
+  return histogram != nullptr ? KeyOf(job, *histogram) : std::nullopt;
 }
 
-absl::Status ExecuteJoined(std::span<Job* const> jobs, DeviceStream& stream) {
-  return std::visit([&](const auto& step) { return ExecuteAll(step, jobs, stream); },
-                    jobs.front()->steps.front());
+absl::StatusOr<StageSeconds> ExecuteJoined(std::span<Job* const> jobs, const Lane& lane) {
+  const auto* scan = std::get_if<ScanStep>(&jobs.front()->steps.front().action);
+  return scan != nullptr ? ExecuteAll(*scan, jobs, lane)
+                         : ExecuteAll(StepOf<HistogramStep>(jobs.front()), jobs, lane);
 }
 
 }  // namespace upsweep::server

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/devices/device.h"
 #include "server/job.h"
 
@@ -24,7 +24,7 @@ using JoinKey = std::vector<uint64_t>;
 std::optional<JoinKey> JoinKeyOf(const Job& job);
 
 // Executes jobs of one key in one launch. An error does not say whose it is.
-absl::Status ExecuteJoined(std::span<Job* const> jobs, DeviceStream& stream);
+absl::StatusOr<StageSeconds> ExecuteJoined(std::span<Job* const> jobs, const Lane& lane);
 
 }  // namespace upsweep::server
 

@@ -50,15 +50,13 @@ absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
   if (flags.metrics_listen != "off") {
     UPSWEEP_ASSIGN_OR_RETURN(metrics_address, ExposeMetrics(flags.metrics_listen, metrics));
   }
-  // Twice what is admitted, as a pool's free memory may lie in pieces.
-  const int64_t gpu_memory = std::max(2 * flags.limits.max_pending_bytes, int64_t{256} << 20);
-  UPSWEEP_ASSIGN_OR_RETURN(auto devices, OpenDevices(flags.devices, gpu_memory));
-  Engine engine(std::move(devices), flags.limits.max_pending_bytes);
+  UPSWEEP_ASSIGN_OR_RETURN(
+      auto devices, OpenDevices(flags.devices, std::thread::hardware_concurrency(), flags.limits));
+  Engine engine(std::move(devices), flags.limits);
 
-  std::vector<std::string> to_bind;
-  for (const auto& address : addresses) to_bind.push_back(address->to_bind());
-  UPSWEEP_ASSIGN_OR_RETURN(const auto server,
-                           RpcServer::Start(to_bind, flags.limits, engine, metrics));
+  RpcOptions options;
+  for (const auto& address : addresses) options.listeners.push_back({address->to_bind()});
+  UPSWEEP_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(options, engine, metrics));
   for (size_t i = 0; i < addresses.size(); ++i) {
     std::cout << "listening on " << addresses[i]->ToString(server->ports()[i]) << '\n';
   }

@@ -43,8 +43,11 @@ absl::StatusOr<int> Metrics::Expose(const std::string& address) {
   return exposer_->GetListeningPorts().front();
 }
 
-void Metrics::RecordCall(const char* method, const char* op, const Outcome& outcome,
-                         double seconds) {
+void Metrics::Record(const CallRecord& call) {
+  const char* method = kMethodNames[static_cast<size_t>(call.method)];
+  const char* op = call.op ? TraitsOf(*call.op).name : "none";
+  const Outcome& outcome = call.outcome;
+  const double seconds = call.seconds;
   const std::string code = absl::StatusCodeToString(outcome.status.code());
   requests_.Add({{"method", method}, {"operator", op}, {"code", code}}).Increment();
   request_duration_.Add({{"method", method}}, kSeconds).Observe(seconds);

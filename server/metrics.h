@@ -13,19 +13,18 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/task.h"
+#include "server/observer.h"
 
 namespace upsweep::server {
 
-class Metrics {
+class Metrics final : public Observer {
  public:
   Metrics();
 
   // Serves /metrics on HOST:PORT until destruction, and returns the port.
   absl::StatusOr<int> Expose(const std::string& address);
 
-  // `op` is an operator's name, or "none".
-  void RecordCall(const char* method, const char* op, const Outcome& outcome, double seconds);
+  void Record(const CallRecord& call) override;
 
  private:
   std::shared_ptr<prometheus::Registry> registry_;

@@ -3,50 +3,37 @@
 #ifndef UPSWEEP_SERVER_TASK_H_
 #define UPSWEEP_SERVER_TASK_H_
 
-#include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
-#include "absl/status/status.h"
-#include "server/admission.h"
+#include "server/clock.h"
+#include "server/executor.h"
 #include "server/job.h"
 #include "server/join.h"
+#include "server/observer.h"
 
 namespace upsweep::server {
 
-using Clock = std::chrono::steady_clock;
-
-struct Outcome {
-  absl::Status status;
-  // Empty if the job never ran, and then the rest is unset.
-  std::string device;
-  int batch_size = 0;
-  double queue_seconds = 0;
-  double run_seconds = 0;
-};
-
 // The caller's side of a job.
 struct Caller {
-  // Called exactly once, on any thread. It may take the job's results.
+  // Called exactly once, on any thread. It may take the job's results and its charge.
   std::function<void(Job&, const Outcome&)> done;
-  // If it says so when the job's turn comes, the job does not run.
+  // If it says so when the job's turn comes, the job goes no further.
   std::function<bool()> gave_up = [] { return false; };
 };
 
 struct Task {
+  // The engine waits for every copy of this to go.
+  std::shared_ptr<void> engine;
   Job job;
   Caller caller;
-  Admission::Ticket ticket;
   std::optional<JoinKey> key;
+  // When it last entered the queue.
   Clock::time_point queued;
-
-  // The share goes back first, so that a caller who has an answer is not refused because of it.
-  void Finish(const Outcome& outcome) {
-    ticket.Return();
-    caller.done(job, outcome);
-  }
+  // From its first turn on.
+  std::optional<Execution> execution;
+  Outcome outcome;
 };
 
 }  // namespace upsweep::server

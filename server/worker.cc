@@ -4,57 +4,108 @@
 
 #include "server/executor.h"
 #include "server/join.h"
+#include "server/refusal.h"
+#include "server/streams/transfer.h"
 
 namespace upsweep::server {
-namespace {
 
-double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-}  // namespace
-
-Worker::Worker(std::unique_ptr<Device> device, Batcher& batcher) : device_(std::move(device)) {
-  for (int i = 0; i < info().streams; ++i) {
-    threads_.emplace_back([this, &batcher, &stream = device_->stream(i)] {
+Worker::Worker(Device& device, DeviceGroup& group, ResidentStore& residents)
+    : device_(device), group_(group), residents_(residents) {
+  for (const Lane& lane : device.info().lanes) {
+    threads_.emplace_back([this, &lane] {
       while (true) {
-        Batch batch = batcher.Take();
+        Batch batch = (lane.bulk ? group_.bulk : group_.small).Take(&device_);
         if (batch.empty()) return;
-        Run(batch, stream);
+        Run(std::move(batch), lane);
       }
     });
   }
 }
 
-void Worker::Run(Batch& batch, DeviceStream& stream) const {
-  std::vector<Task*> tasks;
-  std::vector<Job*> jobs;
-  for (Task& task : batch) {
-    if (task.caller.gave_up()) {
-      task.Finish({absl::CancelledError("the caller gave up while it was queued")});
-    } else {
-      tasks.push_back(&task);
-      jobs.push_back(&task.job);
-    }
-  }
-  const auto finish = [&](Task& task, absl::Status status, size_t batch_size,
-                          Clock::time_point start, Clock::time_point end) {
-    task.Finish({std::move(status), info().name, static_cast<int>(batch_size),
-                 Seconds(start - task.queued), Seconds(end - start)});
-  };
+absl::Status Worker::Obstacle(const Task& task) const {
+  absl::Status status =
+      task.job.transfer != nullptr ? task.job.transfer->status() : absl::OkStatus();
+  if (!status.ok()) return status;
+  if (task.caller.gave_up()) return absl::CancelledError("the caller gave up");
+  status = group_.health.status();
+  return status.ok() || task.execution ? status : RetryLater(status);
+}
 
-  if (tasks.size() > 1) {
-    const Clock::time_point start = Clock::now();
-    if (ExecuteJoined(jobs, stream).ok()) {
-      const Clock::time_point end = Clock::now();
-      for (Task* task : tasks) finish(*task, absl::OkStatus(), tasks.size(), start, end);
-      return;
+void Worker::Account(Task& task, size_t batch_size, Clock::time_point start,
+                     Clock::time_point end) const {
+  task.outcome.device = device_.info().name;
+  task.outcome.batch_size = static_cast<int>(batch_size);
+  task.outcome.queue_seconds += Seconds(start - task.queued);
+  task.outcome.run_seconds += Seconds(end - start);
+}
+
+void Worker::Finish(std::unique_ptr<Task> task, absl::Status status) {
+  if (task->execution) task->outcome.stages = task->execution->stages();
+  task->outcome.status = std::move(status);
+  // Memory goes back first, so that a caller who has an answer is not refused because of it.
+  task->execution.reset();
+  for (JobTensor& tensor : task->job.tensors) {
+    if (tensor.at.lease && task->outcome.status.ok()) {
+      tensor.owned = residents_.Add(task->job.identity,
+                                    std::static_pointer_cast<ResidentTensor>(tensor.at.storage),
+                                    *tensor.at.lease);
     }
+    if (tensor.is(Place::kResident)) tensor.at.storage.reset();
   }
+  task->caller.done(task->job, task->outcome);
+}
+
+void Worker::Run(std::unique_ptr<Task> task, const Lane& lane) {
+  if (absl::Status obstacle = Obstacle(*task); !obstacle.ok())
+    return Finish(std::move(task), std::move(obstacle));
+  if (!task->execution) task->execution.emplace(task->job);
+  const Clock::time_point start = Clock::now();
+  const absl::StatusOr<Progress> progress = task->execution->Turn(lane);
+  const Clock::time_point end = Clock::now();
+  busy_seconds_ += Seconds(end - start);
+  Account(*task, 1, start, end);
+  if (absl::IsUnavailable(progress.status())) {
+    group_.health.Fail(Prefixed(device_.info().name + " has failed: ", progress.status()));
+    return Finish(std::move(task), group_.health.status());
+  }
+  if (!progress.ok() || *progress == Progress::kDone)
+    return Finish(std::move(task), progress.status());
+
+  task->job.bound_to = &device_;
+  Batcher& queue = lane.bulk ? group_.bulk : group_.small;
+  if (*progress == Progress::kYielded) return queue.Push(std::move(task));
+  const std::shared_ptr<Transfer> transfer = task->job.transfer;
+  transfer->Park([&queue, parked = task.release()] { queue.Push(std::unique_ptr<Task>(parked)); });
+}
+
+bool Worker::RunJoined(Batch& batch, const Lane& lane) {
+  std::vector<Job*> jobs;
+  jobs.reserve(batch.size());
+  for (const std::unique_ptr<Task>& task : batch) jobs.push_back(&task->job);
+  const Clock::time_point start = Clock::now();
+  const absl::StatusOr<StageSeconds> stages = ExecuteJoined(jobs, lane);
+  const Clock::time_point end = Clock::now();
+  busy_seconds_ += Seconds(end - start);
+  if (!stages.ok()) return false;
+  for (std::unique_ptr<Task>& task : batch) {
+    Account(*task, batch.size(), start, end);
+    task->outcome.stages = *stages;
+    Finish(std::move(task), absl::OkStatus());
+  }
+  return true;
+}
+
+void Worker::Run(Batch batch, const Lane& lane) {
+  if (batch.size() > 1) {
+    for (std::unique_ptr<Task>& task : batch) {
+      if (absl::Status obstacle = Obstacle(*task); !obstacle.ok())
+        Finish(std::move(task), std::move(obstacle));
+    }
+    std::erase(batch, nullptr);
+  }
+  if (batch.size() > 1 && RunJoined(batch, lane)) return;
   // After a batch has failed, running its tasks alone gives each its own answer.
-  for (Task* task : tasks) {
-    const Clock::time_point start = Clock::now();
-    absl::Status status = Execute(task->job, stream);
-    finish(*task, std::move(status), 1, start, Clock::now());
-  }
+  for (std::unique_ptr<Task>& task : batch) Run(std::move(task), lane);
 }
 
 }  // namespace upsweep::server

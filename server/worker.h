@@ -1,29 +1,50 @@
 #ifndef UPSWEEP_SERVER_WORKER_H_
 #define UPSWEEP_SERVER_WORKER_H_
 
+#include <atomic>
 #include <memory>
 #include <thread>
 #include <vector>
 
 #include "server/batcher.h"
 #include "server/devices/device.h"
+#include "server/health.h"
+#include "server/memory/resident_store.h"
 
 namespace upsweep::server {
 
-// Keeps one device busy. Each stream of its pool has a thread, which takes a batch only when the
-// stream is idle and leases the stream to that batch alone. So workers that share a batcher share
-// its work by their load.
+// What the devices of one kind, the GPUs or the CPU, share.
+struct DeviceGroup {
+  Batcher small;
+  Batcher bulk;
+  Health health;
+};
+
+// Keeps one device busy. Each of its lanes has a thread, which takes a batch only when the lane is
+// idle. So the workers of a group share its work by their load.
 class Worker {
  public:
-  // It stops once the batcher is closed and drained, and its destructor waits for that.
-  Worker(std::unique_ptr<Device> device, Batcher& batcher);
+  // It stops once the group's batchers are closed, and its destructor waits for that.
+  Worker(Device& device, DeviceGroup& group, ResidentStore& residents);
 
-  const DeviceInfo& info() const { return device_->info(); }
+  // Gives a task one turn on the calling thread, which has the lane to itself.
+  void Run(std::unique_ptr<Task> task, const Lane& lane);
+
+  double busy_seconds() const { return busy_seconds_; }
 
  private:
-  void Run(Batch& batch, DeviceStream& stream) const;
+  void Run(Batch batch, const Lane& lane);
+  // Whether the tasks have been answered.
+  bool RunJoined(Batch& batch, const Lane& lane);
+  // Why a task should go no further.
+  absl::Status Obstacle(const Task& task) const;
+  void Account(Task& task, size_t batch_size, Clock::time_point start, Clock::time_point end) const;
+  void Finish(std::unique_ptr<Task> task, absl::Status status);
 
-  std::unique_ptr<Device> device_;
+  Device& device_;
+  DeviceGroup& group_;
+  ResidentStore& residents_;
+  std::atomic<double> busy_seconds_ = 0;
   std::vector<std::jthread> threads_;
 };
 

@@ -1,52 +1,68 @@
 #include "server/devices/cpu_device.h"
 
-#include <sched.h>
-
-#include <array>
+#include <algorithm>
+#include <deque>
 
 #include "absl/strings/str_cat.h"
 
 namespace upsweep::server {
 namespace {
 
-// It has no state, so it is all of its own streams.
-class CpuDevice final : public Device, DeviceStream {
+constexpr int kBulkLanes = 2;
+
+class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int cores) {
+  CpuDevice(int cores, int64_t max_resident_bytes) {
     constexpr std::array kNames = {"portable code", "AVX2", "AVX-512"};
     const char* instructions = kNames[static_cast<size_t>(kernels::WidestInstructionSet())];
     info_ = {.name = "cpu",
              .description = absl::StrCat(cores, cores == 1 ? " core, " : " cores, ", instructions),
              .is_gpu = false,
              .memory_bytes = 0,
-             .streams = cores};
+             .max_resident_bytes = max_resident_bytes};
+    for (int lane = 0; lane < cores + kBulkLanes; ++lane) {
+      const bool bulk = lane >= cores;
+      info_.lanes.push_back({.bulk = bulk,
+                             .shares_host_memory = true,
+                             .streams = {&streams_.emplace_back(bulk ? cores : 1)}});
+    }
   }
 
   const DeviceInfo& info() const override { return info_; }
-  DeviceStream& stream(int /*index*/) override { return *this; }
 
  private:
-  absl::StatusOr<kernels::Environment> Enter() override {
-    return kernels::Environment::Cpu(info_.streams);
-  }
-  bool SharesHostMemory() const override { return true; }
-  absl::Status Upload(std::span<const Piece> /*pieces*/, std::byte* /*block*/) override {
-    return absl::OkStatus();
-  }
-  absl::Status Download(std::span<const Piece> /*pieces*/, const std::byte* /*block*/) override {
-    return absl::OkStatus();
-  }
-
+  std::deque<CpuStream> streams_;
   DeviceInfo info_;
 };
 
 }  // namespace
 
-int AvailableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+absl::StatusOr<kernels::Environment> CpuStream::Enter() {
+  return kernels::Environment::Cpu(threads_);
 }
 
-std::unique_ptr<Device> OpenCpu(int cores) { return std::make_unique<CpuDevice>(cores); }
+absl::Status CpuStream::Upload(std::span<const HostSpan> spans, std::byte* block) {
+  for (const HostSpan& span : spans) std::copy_n(span.host, span.bytes, block + span.offset);
+  return absl::OkStatus();
+}
+
+absl::Status CpuStream::Download(std::span<const HostSpan> spans, const std::byte* block) {
+  for (const HostSpan& span : spans) std::copy_n(block + span.offset, span.bytes, span.host);
+  return absl::OkStatus();
+}
+
+absl::Status CpuStream::Record(Mark mark) {
+  marks_[static_cast<size_t>(mark)] = Clock::now();
+  return absl::OkStatus();
+}
+
+StageSeconds CpuStream::Times() {
+  return {Seconds(marks_[1] - marks_[0]), Seconds(marks_[2] - marks_[1]),
+          Seconds(marks_[3] - marks_[2])};
+}
+
+std::unique_ptr<Device> OpenCpu(int cores, int64_t max_resident_bytes) {
+  return std::make_unique<CpuDevice>(cores, max_resident_bytes);
+}
 
 }  // namespace upsweep::server

@@ -1,17 +1,35 @@
 #ifndef UPSWEEP_SERVER_DEVICES_CPU_DEVICE_H_
 #define UPSWEEP_SERVER_DEVICES_CPU_DEVICE_H_
 
+#include <array>
+#include <cstdint>
 #include <memory>
 
+#include "server/clock.h"
 #include "server/devices/device.h"
 
 namespace upsweep::server {
 
-// The cores that this process may run on.
-int AvailableCores();
+// Does its work at once, on the calling thread and up to `threads` in all.
+class CpuStream : public DeviceStream {
+ public:
+  explicit CpuStream(int threads = 1) : threads_(threads) {}
 
-// It runs `cores` jobs at once, and a large one on that many threads.
-std::unique_ptr<Device> OpenCpu(int cores);
+  absl::StatusOr<kernels::Environment> Enter() override;
+  absl::Status Upload(std::span<const HostSpan> spans, std::byte* block) override;
+  absl::Status Download(std::span<const HostSpan> spans, const std::byte* block) override;
+  absl::Status Record(Mark mark) override;
+  absl::Status Follow(DeviceStream& /*earlier*/) override { return absl::OkStatus(); }
+  absl::Status Wait() override { return absl::OkStatus(); }
+  StageSeconds Times() override;
+
+ private:
+  int threads_;
+  std::array<Clock::time_point, kMarks> marks_;
+};
+
+// It runs a small job on each core, and two large ones on all of them.
+std::unique_ptr<Device> OpenCpu(int cores, int64_t max_resident_bytes);
 
 }  // namespace upsweep::server
 

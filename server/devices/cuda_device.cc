@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <limits>
-#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "server/devices/cuda_handle.h"
@@ -13,66 +13,127 @@
 namespace upsweep::server {
 namespace {
 
-// One each for upload, kernels and download, and one for small jobs to pass large ones.
-constexpr int kStreams = 4;
+constexpr int kSmallLanes = 4;
+constexpr int kBulkLanes = 2;
 
-class CudaDevice final : public Device {
+// A stream-ordered pool with a cap. Any thread may free its memory.
+class Pool final : public kernels::MemoryResource {
  public:
-  absl::Status Open(int ordinal, int64_t memory_bytes) {
-    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal));
-    cudaDeviceProp properties{};
-    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaGetDeviceProperties(&properties, ordinal));
-    info_ = {
-        .name = absl::StrCat("gpu", ordinal),
-        .description = absl::StrCat(properties.name, ", sm_", properties.major, properties.minor),
-        .is_gpu = true,
-        .memory_bytes = std::min<int64_t>(memory_bytes, properties.totalGlobalMem / 10 * 9),
-        .streams = kStreams};
-    UPSWEEP_RETURN_IF_ERROR(OpenPool(ordinal));
-    for (CudaStream& stream : streams_) UPSWEEP_RETURN_IF_ERROR(stream.Open(ordinal, &*memory_));
-    return TryScan();
-  }
-
-  const DeviceInfo& info() const override { return info_; }
-  DeviceStream& stream(int index) override { return streams_[index]; }
-
- private:
-  absl::Status OpenPool(int ordinal) {
+  absl::Status Open(int ordinal, int64_t bytes) {
+    ordinal_ = ordinal;
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location.type = cudaMemLocationTypeDevice;
     properties.location.id = ordinal;
-    properties.maxSize = info_.memory_bytes;
+    properties.maxSize = bytes;
     UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemPoolCreate(pool_.out(), &properties));
     // By default a pool gives its memory back at every synchronisation.
     uint64_t keep = std::numeric_limits<uint64_t>::max();
     UPSWEEP_RETURN_IF_CUDA_ERROR(
         cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &keep));
-    memory_.emplace(pool_.get());
+    // It would also make a small job wait for memory that a large one is about to free.
+    int allowed = 0;
+    return kernels::cuda::ToStatus(
+        cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolReuseAllowInternalDependencies, &allowed));
+  }
+
+  absl::StatusOr<void*> Allocate(size_t bytes, kernels::Stream stream) override {
+    return kernels::cuda::PoolResource(pool_.get()).Allocate(bytes, stream);
+  }
+
+  void Deallocate(void* memory, size_t bytes, kernels::Stream stream) override {
+    cudaSetDevice(ordinal_);
+    kernels::cuda::PoolResource(pool_.get()).Deallocate(memory, bytes, stream);
+  }
+
+  PoolState state() const {
+    PoolState state;
+    cudaSetDevice(ordinal_);
+    cudaMemPoolGetAttribute(pool_.get(), cudaMemPoolAttrUsedMemCurrent, &state.used_bytes);
+    cudaMemPoolGetAttribute(pool_.get(), cudaMemPoolAttrReservedMemCurrent, &state.reserved_bytes);
+    return state;
+  }
+
+ private:
+  int ordinal_ = 0;
+  CudaHandle<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  absl::Status Open(int ordinal, const Limits& limits) {
+    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal));
+    cudaDeviceProp properties{};
+    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaGetDeviceProperties(&properties, ordinal));
+    const auto memory =
+        std::min<int64_t>(limits.max_device_bytes, properties.totalGlobalMem / 10 * 9);
+    info_ = {
+        .name = absl::StrCat("gpu", ordinal),
+        .description = absl::StrCat(properties.name, ", sm_", properties.major, properties.minor),
+        .is_gpu = true,
+        .memory_bytes = memory,
+        .max_resident_bytes = memory / 4 * 3};
+    UPSWEEP_RETURN_IF_ERROR(pool_.Open(ordinal, memory));
+    context_.ordinal = ordinal;
+    context_.memory = &pool_;
+    context_.timeout = limits.device_timeout;
+    for (int i = 0; i < kSmallLanes + kBulkLanes; ++i) {
+      UPSWEEP_RETURN_IF_ERROR(AddLane(/*bulk=*/i >= kSmallLanes));
+    }
+    return TryScan();
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  absl::Status Pin(std::span<std::byte> memory) override {
+    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaSetDevice(context_.ordinal));
+    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaHostRegister(
+        memory.data(), memory.size(), cudaHostRegisterPortable | cudaHostRegisterMapped));
+    void* mapped = nullptr;
+    cudaHostGetDevicePointer(&mapped, memory.data(), 0);
+    if (mapped == memory.data()) return absl::OkStatus();
+    Unpin(memory);
+    return absl::FailedPreconditionError("this GPU cannot use the host's addresses");
+  }
+
+  void Unpin(std::span<std::byte> memory) override {
+    cudaSetDevice(context_.ordinal);
+    cudaHostUnregister(memory.data());
+  }
+
+  PoolState pool() const override { return pool_.state(); }
+
+ private:
+  absl::Status AddLane(bool bulk) {
+    Lane& lane = info_.lanes.emplace_back(Lane{.bulk = bulk, .shares_host_memory = false});
+    for (int i = 0; i < (bulk ? kLaneDepth : 1); ++i) {
+      UPSWEEP_RETURN_IF_ERROR(streams_.emplace_back().Open(&context_, /*urgent=*/!bulk));
+      lane.streams.push_back(&streams_.back());
+    }
     return absl::OkStatus();
   }
 
   // Only a launch shows whether the build has code for this GPU.
   absl::Status TryScan() {
     std::array<float, 3> values = {1, 2, 3};
-    const std::array pieces = {
-        Piece{reinterpret_cast<std::byte*>(values.data()), 0, sizeof(values)}};
+    const std::array spans = {
+        HostSpan{reinterpret_cast<std::byte*>(values.data()), 0, sizeof(values)}};
     CudaStream& stream = streams_[0];
     UPSWEEP_ASSIGN_OR_RETURN(const kernels::Environment environment, stream.Enter());
     UPSWEEP_ASSIGN_OR_RETURN(const auto block,
                              kernels::Buffer::Allocate(sizeof(values), environment));
     const kernels::MutableView view{block.data(), kernels::DType::kF32, {3}};
-    UPSWEEP_RETURN_IF_ERROR(stream.Upload(pieces, block.data()));
+    UPSWEEP_RETURN_IF_ERROR(stream.Upload(spans, block.data()));
     UPSWEEP_RETURN_IF_ERROR(
         kernels::Scan(kernels::Operator::kSum, {}, {.input = view, .output = view}, environment));
-    UPSWEEP_RETURN_IF_ERROR(stream.Download(pieces, block.data()));
+    UPSWEEP_RETURN_IF_ERROR(stream.Download(spans, block.data()));
     return values.back() == 6 ? absl::OkStatus() : absl::UnavailableError("a trial scan was wrong");
   }
 
   DeviceInfo info_;
-  CudaHandle<cudaMemPool_t, cudaMemPoolDestroy> pool_;
-  std::optional<kernels::cuda::PoolResource> memory_;
-  std::array<CudaStream, kStreams> streams_;
+  Pool pool_;
+  CudaContext context_;
+  std::deque<CudaStream> streams_;
 };
 
 }  // namespace
@@ -86,9 +147,9 @@ absl::StatusOr<int> CountGpus() {
   return count;
 }
 
-absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int ordinal, int64_t memory_bytes) {
+absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int ordinal, const Limits& limits) {
   auto device = std::make_unique<CudaDevice>();
-  const absl::Status status = device->Open(ordinal, memory_bytes);
+  const absl::Status status = device->Open(ordinal, limits);
   if (status.ok()) return device;
   const std::string& description = device->info().description;
   return absl::FailedPreconditionError(

@@ -1,20 +1,20 @@
 #ifndef UPSWEEP_SERVER_DEVICES_CUDA_DEVICE_H_
 #define UPSWEEP_SERVER_DEVICES_CUDA_DEVICE_H_
 
-#include <cstdint>
 #include <memory>
 
 #include "absl/status/statusor.h"
 #include "server/devices/device.h"
+#include "server/request_limits.h"
 
 namespace upsweep::server {
 
 // At least 1. Otherwise the error says why there is none.
 absl::StatusOr<int> CountGpus();
 
-// Makes the GPU's streams, their pinned buffers and a memory pool of at most `memory_bytes`, and
+// Makes the GPU's streams, their pinned buffers and a memory pool with a cap, and
 // proves with a small scan that this build runs on it.
-absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int ordinal, int64_t memory_bytes);
+absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int ordinal, const Limits& limits);
 
 }  // namespace upsweep::server
 

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "upsweep/kernels/portable.h"
 
 namespace upsweep::server {
 namespace {
 
-constexpr size_t kBufferBytes = size_t{2} << 20;
+constexpr size_t kBufferBytes = size_t{1} << 20;
 
 // The part of a block that passes through a buffer at one time.
 struct Chunk {
@@ -16,55 +18,106 @@ struct Chunk {
   size_t bytes;
 };
 
-size_t CountChunks(std::span<const Piece> pieces) {
-  if (pieces.empty()) return 0;
-  return kernels::CeilDiv(pieces.back().offset + pieces.back().bytes - pieces.front().offset,
+size_t CountChunks(std::span<const HostSpan> spans) {
+  if (spans.empty()) return 0;
+  return kernels::CeilDiv(spans.back().offset + spans.back().bytes - spans.front().offset,
                           kBufferBytes);
 }
 
-Chunk ChunkOf(std::span<const Piece> pieces, size_t index) {
-  const size_t offset = pieces.front().offset + index * kBufferBytes;
-  return {offset, std::min(kBufferBytes, pieces.back().offset + pieces.back().bytes - offset)};
+Chunk ChunkOf(std::span<const HostSpan> spans, size_t index) {
+  const size_t offset = spans.front().offset + index * kBufferBytes;
+  return {offset, std::min(kBufferBytes, spans.back().offset + spans.back().bytes - offset)};
 }
 
-// Calls copy(host, buffer, bytes) for what each piece has in the chunk.
+// Calls copy(host, buffer, bytes) for what each span has in the chunk.
 template <class Copy>
-void ForOverlaps(std::span<const Piece> pieces, Chunk chunk, void* buffer, const Copy& copy) {
-  for (const Piece& piece : pieces) {
-    const size_t begin = std::max(piece.offset, chunk.offset);
-    const size_t end = std::min(piece.offset + piece.bytes, chunk.offset + chunk.bytes);
+void ForOverlaps(std::span<const HostSpan> spans, Chunk chunk, void* buffer, const Copy& copy) {
+  for (const HostSpan& span : spans) {
+    const size_t begin = std::max(span.offset, chunk.offset);
+    const size_t end = std::min(span.offset + span.bytes, chunk.offset + chunk.bytes);
     if (begin >= end) continue;
-    copy(piece.host + (begin - piece.offset),
+    copy(span.host + (begin - span.offset),
          static_cast<std::byte*>(buffer) + (begin - chunk.offset), end - begin);
   }
 }
 
+// CUDA's own waits have no time limit. This spins while the work is likely to be short.
+template <class Query>
+absl::Status Poll(CudaContext& context, const Query& query) {
+  using std::chrono_literals::operator""us;
+  const Clock::time_point start = Clock::now();
+  while (!context.hangs) {
+    const cudaError_t state = query();
+    if (state != cudaErrorNotReady) return kernels::cuda::ToStatus(state);
+    const Clock::time_point now = Clock::now();
+    if (now - start > context.timeout) context.hangs = true;
+    if (now - start > 5000us) std::this_thread::sleep_for(100us);
+    // A query takes a lock that other threads' launches need.
+    while (Clock::now() < now + 2us) {
+    }
+  }
+  return absl::UnavailableError(absl::StrCat("the GPU hangs: a launch has taken more than ",
+                                             Seconds(context.timeout), " seconds"));
+}
+
 }  // namespace
 
-absl::Status CudaStream::Open(int ordinal, kernels::MemoryResource* memory) {
-  ordinal_ = ordinal;
-  memory_ = memory;
-  UPSWEEP_RETURN_IF_CUDA_ERROR(cudaStreamCreateWithFlags(stream_.out(), cudaStreamNonBlocking));
+absl::Status CudaStream::Open(CudaContext* context, bool urgent) {
+  context_ = context;
+  int lowest = 0;
+  int highest = 0;
+  UPSWEEP_RETURN_IF_CUDA_ERROR(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  UPSWEEP_RETURN_IF_CUDA_ERROR(cudaStreamCreateWithPriority(stream_.out(), cudaStreamNonBlocking,
+                                                            urgent ? highest : lowest));
   for (PinnedBuffer& buffer : buffers_) {
     UPSWEEP_RETURN_IF_CUDA_ERROR(
         cudaHostAlloc(buffer.memory.out(), kBufferBytes, cudaHostAllocDefault));
     UPSWEEP_RETURN_IF_CUDA_ERROR(
         cudaEventCreateWithFlags(buffer.copied.out(), cudaEventDisableTiming));
   }
+  for (Event& mark : marks_) UPSWEEP_RETURN_IF_CUDA_ERROR(cudaEventCreate(mark.out()));
   return absl::OkStatus();
 }
 
 absl::StatusOr<kernels::Environment> CudaStream::Enter() {
-  UPSWEEP_RETURN_IF_CUDA_ERROR(cudaSetDevice(ordinal_));
-  return kernels::Environment::Cuda(stream_.get(), memory_);
+  UPSWEEP_RETURN_IF_CUDA_ERROR(cudaSetDevice(context_->ordinal));
+  return kernels::Environment::Cuda(stream_.get(), context_->memory);
 }
 
-absl::Status CudaStream::Upload(std::span<const Piece> pieces, std::byte* block) {
-  for (size_t i = 0; i < CountChunks(pieces); ++i) {
-    const Chunk chunk = ChunkOf(pieces, i);
+absl::Status CudaStream::Record(Mark mark) {
+  return kernels::cuda::ToStatus(
+      cudaEventRecord(marks_[static_cast<size_t>(mark)].get(), stream_.get()));
+}
+
+absl::Status CudaStream::Follow(DeviceStream& earlier) {
+  const Event& computed =
+      dynamic_cast<CudaStream&>(earlier).marks_[static_cast<size_t>(Mark::kComputed)];
+  return kernels::cuda::ToStatus(cudaStreamWaitEvent(stream_.get(), computed.get()));
+}
+
+absl::Status CudaStream::Await(const PinnedBuffer& buffer) {
+  return Poll(*context_, [&] { return cudaEventQuery(buffer.copied.get()); });
+}
+
+absl::Status CudaStream::Wait() {
+  return Poll(*context_, [&] { return cudaStreamQuery(stream_.get()); });
+}
+
+StageSeconds CudaStream::Times() {
+  const auto stage = [&](size_t i) {
+    float milliseconds = 0;
+    cudaEventElapsedTime(&milliseconds, marks_[i].get(), marks_[i + 1].get());
+    return milliseconds * 1e-3;
+  };
+  return {stage(0), stage(1), stage(2)};
+}
+
+absl::Status CudaStream::Upload(std::span<const HostSpan> spans, std::byte* block) {
+  for (size_t i = 0; i < CountChunks(spans); ++i) {
+    const Chunk chunk = ChunkOf(spans, i);
     const PinnedBuffer& buffer = buffers_[i % buffers_.size()];
-    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaEventSynchronize(buffer.copied.get()));
-    ForOverlaps(pieces, chunk, buffer.memory.get(),
+    UPSWEEP_RETURN_IF_ERROR(Await(buffer));
+    ForOverlaps(spans, chunk, buffer.memory.get(),
                 [](const void* host, void* pinned, size_t n) { std::memcpy(pinned, host, n); });
     UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(block + chunk.offset, buffer.memory.get(),
                                                  chunk.bytes, cudaMemcpyHostToDevice,
@@ -74,12 +127,12 @@ absl::Status CudaStream::Upload(std::span<const Piece> pieces, std::byte* block)
   return absl::OkStatus();
 }
 
-absl::Status CudaStream::Download(std::span<const Piece> pieces, const std::byte* block) {
-  const size_t chunks = CountChunks(pieces);
+absl::Status CudaStream::Download(std::span<const HostSpan> spans, const std::byte* block) {
+  const size_t chunks = CountChunks(spans);
   // Chunk i is requested before chunk i - 1 is awaited.
   for (size_t i = 0; i <= chunks; ++i) {
     if (i < chunks) {
-      const Chunk chunk = ChunkOf(pieces, i);
+      const Chunk chunk = ChunkOf(spans, i);
       const PinnedBuffer& buffer = buffers_[i % buffers_.size()];
       UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(buffer.memory.get(), block + chunk.offset,
                                                    chunk.bytes, cudaMemcpyDeviceToHost,
@@ -88,8 +141,8 @@ absl::Status CudaStream::Download(std::span<const Piece> pieces, const std::byte
     }
     if (i > 0) {
       const PinnedBuffer& buffer = buffers_[(i - 1) % buffers_.size()];
-      UPSWEEP_RETURN_IF_CUDA_ERROR(cudaEventSynchronize(buffer.copied.get()));
-      ForOverlaps(pieces, ChunkOf(pieces, i - 1), buffer.memory.get(),
+      UPSWEEP_RETURN_IF_ERROR(Await(buffer));
+      ForOverlaps(spans, ChunkOf(spans, i - 1), buffer.memory.get(),
                   [](void* host, const void* pinned, size_t n) { std::memcpy(host, pinned, n); });
     }
   }

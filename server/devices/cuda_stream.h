@@ -2,37 +2,56 @@
 #define UPSWEEP_SERVER_DEVICES_CUDA_STREAM_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <span>
 
+#include "server/clock.h"
 #include "server/devices/cuda_handle.h"
 #include "server/devices/device.h"
 
 namespace upsweep::server {
 
+// What the streams of one GPU share.
+struct CudaContext {
+  int ordinal = 0;
+  kernels::MemoryResource* memory = nullptr;
+  // A wait this long means that the GPU hangs, and then no stream waits for it again.
+  Clock::duration timeout{};
+  std::atomic<bool> hangs = false;
+};
+
 // A CUDA stream with two pinned buffers: the host copies through one while the other is on the bus.
-// Small pieces share a buffer, so that a small job costs one copy each way.
+// Small spans share a buffer, so that a small job costs one copy each way.
 class CudaStream final : public DeviceStream {
  public:
-  // The device must be current, and `memory` outlive the stream.
-  absl::Status Open(int ordinal, kernels::MemoryResource* memory);
+  // The device must be current, and `context` outlive the stream. The blocks of an urgent stream's
+  // kernels start before those of others that are under way.
+  absl::Status Open(CudaContext* context, bool urgent);
 
   absl::StatusOr<kernels::Environment> Enter() override;
-  bool SharesHostMemory() const override { return false; }
-  absl::Status Upload(std::span<const Piece> pieces, std::byte* block) override;
-  absl::Status Download(std::span<const Piece> pieces, const std::byte* block) override;
+  absl::Status Upload(std::span<const HostSpan> spans, std::byte* block) override;
+  absl::Status Download(std::span<const HostSpan> spans, const std::byte* block) override;
+  absl::Status Record(Mark mark) override;
+  absl::Status Follow(DeviceStream& earlier) override;
+  absl::Status Wait() override;
+  StageSeconds Times() override;
 
  private:
+  using Event = CudaHandle<cudaEvent_t, cudaEventDestroy>;
+
   struct PinnedBuffer {
     CudaHandle<void*, cudaFreeHost> memory;
     // Recorded after the last copy that uses it.
-    CudaHandle<cudaEvent_t, cudaEventDestroy> copied;
+    Event copied;
   };
 
-  int ordinal_ = 0;
-  kernels::MemoryResource* memory_ = nullptr;
+  absl::Status Await(const PinnedBuffer& buffer);
+
+  CudaContext* context_ = nullptr;
   CudaHandle<cudaStream_t, cudaStreamDestroy> stream_;
   std::array<PinnedBuffer, 2> buffers_;
+  std::array<Event, kMarks> marks_;
 };
 
 }  // namespace upsweep::server

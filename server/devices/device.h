@@ -5,22 +5,27 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "server/observer.h"
 #include "upsweep/kernels/environment.h"
 
 namespace upsweep::server {
 
 // Host bytes, and their place in a block of device memory.
-struct Piece {
+struct HostSpan {
   std::byte* host;
   size_t offset;
   size_t bytes;
 };
+
+// The points between the stages of a launch.
+enum class Mark : uint8_t { kStarted, kUploaded, kComputed, kDownloaded };
+inline constexpr size_t kMarks = 4;
 
 // An ordered queue of work on a device. One thread at a time uses it.
 class DeviceStream {
@@ -30,21 +35,49 @@ class DeviceStream {
   // Makes the calling thread ready to launch on this stream.
   virtual absl::StatusOr<kernels::Environment> Enter() = 0;
 
-  // If so, kernels use host memory where it lies, and nothing is uploaded or downloaded.
-  virtual bool SharesHostMemory() const = 0;
+  // For ordinary host memory. Spans are in order of offset and do not overlap. Upload returns once
+  // it has read them, and Download once it has written them.
+  virtual absl::Status Upload(std::span<const HostSpan> spans, std::byte* block) = 0;
+  virtual absl::Status Download(std::span<const HostSpan> spans, const std::byte* block) = 0;
 
-  // Pieces are in order of offset and do not overlap. Upload returns once it has read them, and
-  // Download once it has written them.
-  virtual absl::Status Upload(std::span<const Piece> pieces, std::byte* block) = 0;
-  virtual absl::Status Download(std::span<const Piece> pieces, const std::byte* block) = 0;
+  virtual absl::Status Record(Mark mark) = 0;
+  // Holds later work until another stream of this device has reached its latest kComputed.
+  virtual absl::Status Follow(DeviceStream& earlier) = 0;
+
+  // Returns when all of the stream's work is done. It fails only if the device has failed for good.
+  virtual absl::Status Wait() = 0;
+  // After Wait: the times between the latest four marks.
+  virtual StageSeconds Times() = 0;
 };
+
+// What one thread runs its jobs on.
+struct Lane {
+  // Large jobs take only bulk lanes, so that small ones pass them.
+  bool bulk;
+  // If so, kernels use any host memory where it lies.
+  bool shares_host_memory;
+  // The pieces of a job take these in turn, so that their stages overlap.
+  std::vector<DeviceStream*> streams;
+};
+
+// The most streams that a lane has: one each for upload, kernel and download.
+inline constexpr int kLaneDepth = 3;
 
 struct DeviceInfo {
   std::string name;
   std::string description;
   bool is_gpu;
+  // The cap of a GPU's pool.
   int64_t memory_bytes;
-  int streams;
+  int64_t max_resident_bytes;
+  // At least one of each kind.
+  std::vector<Lane> lanes;
+};
+
+struct PoolState {
+  int64_t used_bytes = 0;
+  // What it has taken from the card.
+  int64_t reserved_bytes = 0;
 };
 
 class Device {
@@ -52,8 +85,12 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
-  // The device's pool of info().streams streams, made when it was opened.
-  virtual DeviceStream& stream(int index) = 0;
+
+  // Lets every GPU address this host memory, at the same address, until Unpin.
+  virtual absl::Status Pin(std::span<std::byte> /*memory*/) { return absl::OkStatus(); }
+  virtual void Unpin(std::span<std::byte> /*memory*/) {}
+
+  virtual PoolState pool() const { return {}; }
 };
 
 }  // namespace upsweep::server

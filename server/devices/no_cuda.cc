@@ -6,7 +6,7 @@ namespace upsweep::server {
 
 absl::StatusOr<int> CountGpus() { return kernels::NoCudaError(); }
 
-absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int /*ordinal*/, int64_t /*memory_bytes*/) {
+absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int /*ordinal*/, const Limits& /*limits*/) {
   return kernels::NoCudaError();
 }
 

@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<int>> ChooseGpus(const std::string& choice) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(const std::string& choice,
-                                                                 int64_t gpu_memory_bytes) {
+                                                                 int cores, const Limits& limits) {
   const auto refuse = [&](const absl::Status& cause) {
     return absl::Status(cause.code(), absl::StrCat("--devices ", choice, ": ", cause.message()));
   };
@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(const std::stri
     spdlog::info("no GPU: {}", std::string(ordinals.status().message()));
   }
   for (const int ordinal : ordinals.value_or(std::vector<int>())) {
-    absl::StatusOr<std::unique_ptr<Device>> gpu = OpenGpu(ordinal, gpu_memory_bytes);
+    absl::StatusOr<std::unique_ptr<Device>> gpu = OpenGpu(ordinal, limits);
     if (gpu.ok()) {
       devices.push_back(*std::move(gpu));
       spdlog::info("using {}: {}", devices.back()->info().name, devices.back()->info().description);
@@ -62,7 +62,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(const std::stri
       return refuse(gpu.status());
     }
   }
-  devices.push_back(OpenCpu(AvailableCores()));
+  devices.push_back(OpenCpu(cores, limits.max_host_resident_bytes));
   spdlog::info("using the CPU{}: {}", devices.size() > 1 ? " for small requests" : "",
                devices.back()->info().description);
   return devices;

@@ -2,12 +2,11 @@
 
 #include <google/protobuf/unknown_field_set.h>
 
-#include <optional>
 #include <string>
 #include <utility>
 
 #include "server/job_builder.h"
-#include "server/rpc/tensors.h"
+#include "server/refusal.h"
 #include "upsweep/kernels/status_macros.h"
 
 namespace upsweep::server {
@@ -17,19 +16,8 @@ using kernels::Invalid;
 
 // The longest that a listed number is on the wire.
 constexpr int64_t kListedNumberBytes = 10;
-
-absl::StatusOr<std::optional<TensorId>> DecodeOptional(const std::string& field, bool present,
-                                                       const v1::Tensor& tensor,
-                                                       JobBuilder& builder) {
-  if (!present) return std::nullopt;
-  UPSWEEP_ASSIGN_OR_RETURN(const TensorId id, DecodeTensor(field, tensor, builder));
-  return id;
-}
-
-absl::Status CheckInline(const char* field, const v1::Destination& destination) {
-  if (destination.place_case() == v1::Destination::PLACE_NOT_SET) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrCat(field, ": this server returns results only inline"));
-}
+// Protobuf's messages end at 2 GiB, and a reply has more than its tensors' elements.
+constexpr int64_t kMaxReplyBytes = int64_t{2000} << 20;
 
 // Ignoring a newer client's option would answer another question than the one it asked.
 absl::Status CheckAllKnown(const google::protobuf::Message& message) {
@@ -55,109 +43,195 @@ absl::Status CheckAllKnown(const google::protobuf::Message& message) {
   return absl::OkStatus();
 }
 
-template <class Request>
-absl::StatusOr<TensorId> DecodeInput(const Request& request, JobBuilder& builder) {
-  UPSWEEP_RETURN_IF_ERROR(CheckAllKnown(request));
-  if (!request.has_input()) return Invalid("input: it is required");
-  return DecodeTensor("input", request.input(), builder);
-}
+// Turns one request into one job.
+class Decoder {
+ public:
+  explicit Decoder(const Origin& origin)
+      : origin_(origin), limits_(origin.engine.limits()), builder_(limits_) {}
 
-template <class Request>
-absl::StatusOr<Job> Build(const Request& request, JobBuilder& builder) {
-  if (IsList(request.input())) {
-    for (const JobTensor& tensor : builder.job().tensors) {
-      if (tensor.role != JobTensor::Role::kResult) continue;
-      UPSWEEP_RETURN_IF_ERROR(builder.Charge(kernels::Int128{tensor.size()} * kListedNumberBytes));
-    }
-  }
-  switch (request.device()) {
-    case v1::DEVICE_UNSPECIFIED:
-      return std::move(builder).Build(DeviceChoice::kAuto);
-    case v1::DEVICE_CPU:
-      return std::move(builder).Build(DeviceChoice::kCpu);
-    case v1::DEVICE_GPU:
-      return std::move(builder).Build(DeviceChoice::kGpu);
-    default:
+  template <class Request>
+  absl::StatusOr<Job> Decode(const Request& request) && {
+    UPSWEEP_RETURN_IF_ERROR(CheckAllKnown(request));
+    UPSWEEP_RETURN_IF_ERROR(Add(request));
+    UPSWEEP_RETURN_IF_ERROR(ChargeReply(WantsLists(request)));
+    if (!v1::Device_IsValid(request.device()))
       return Invalid("device: ", int{request.device()}, " is no device");
+    static_assert(v1::DEVICE_CPU == static_cast<int>(DeviceChoice::kCpu) &&
+                  v1::DEVICE_GPU == static_cast<int>(DeviceChoice::kGpu));
+    return std::move(builder_).Build(static_cast<DeviceChoice>(request.device()), origin_.identity);
   }
-}
 
-absl::StatusOr<BinsSpec> DecodeBins(const v1::Bins& bins, JobBuilder& builder) {
-  BinsSpec spec;
-  if (bins.has_even()) {
-    const v1::EvenBins& even = bins.even();
-    spec.bins = kernels::Bins::Even(even.count());
-    if (even.has_range()) spec.bins.range = {even.range().low(), even.range().high()};
-  } else if (bins.kind_case() == v1::Bins::kUnit) {
-    spec.bins = kernels::Bins::Unit(bins.unit());
+ private:
+  absl::StatusOr<std::optional<TensorId>> Optional(const std::string& field, bool present,
+                                                   const v1::Tensor& tensor) {
+    if (!present) return std::nullopt;
+    UPSWEEP_ASSIGN_OR_RETURN(const TensorId id, DecodeTensor(field, tensor, origin_, builder_));
+    return id;
   }
-  UPSWEEP_ASSIGN_OR_RETURN(spec.edges,
-                           DecodeOptional("edges", bins.has_edges(), bins.edges(), builder));
-  return spec;
-}
+
+  template <class Request>
+  absl::StatusOr<TensorId> Input(const Request& request) {
+    if (!request.has_input()) return Invalid("input: it is required");
+    return DecodeTensor("input", request.input(), origin_, builder_);
+  }
+
+  absl::StatusOr<std::optional<Destination>> Result(const std::string& field, bool wanted,
+                                                    const v1::Destination& destination) const {
+    if (wanted) return DecodeDestination(field, destination, origin_);
+    if (destination.place_case() == v1::Destination::PLACE_NOT_SET) return std::nullopt;
+    return Invalid(field, ": the request does not ask for that result");
+  }
+
+  absl::Status Add(const v1::ScanRequest& request) {
+    if (!v1::Totals_IsValid(request.totals())) {
+      return Invalid("totals: ", int{request.totals()}, " is no choice");
+    }
+    ScanSpec spec{.options = {.axis = request.has_axis() ? request.axis() : -1,
+                              .exclusive = request.exclusive(),
+                              .reverse = request.reverse(),
+                              .include_initial = request.include_initial(),
+                              .skip_nan = request.skip_nan(),
+                              .wrap = request.wrap()}};
+    UPSWEEP_ASSIGN_OR_RETURN(spec.op, DecodeOperator(request.op()));
+    UPSWEEP_ASSIGN_OR_RETURN(spec.input, Input(request));
+    if (request.dtype() != v1::DTYPE_UNSPECIFIED) {
+      UPSWEEP_ASSIGN_OR_RETURN(spec.dtype, DecodeDType("dtype", request.dtype()));
+    }
+    if (request.factor_case() == v1::ScanRequest::kCoefficient) {
+      spec.options.coefficient = request.coefficient();
+    }
+    if (request.has_alpha()) spec.options.alpha = request.alpha();
+
+    UPSWEEP_ASSIGN_OR_RETURN(spec.coefficients, Optional("coefficients", request.has_coefficients(),
+                                                         request.coefficients()));
+    UPSWEEP_ASSIGN_OR_RETURN(spec.init, Optional("init", request.has_init(), request.init()));
+    UPSWEEP_ASSIGN_OR_RETURN(spec.offsets,
+                             Optional("offsets", request.has_offsets(), request.offsets()));
+    UPSWEEP_ASSIGN_OR_RETURN(
+        spec.output, Result("output_to", request.totals() != v1::TOTALS_ONLY, request.output_to()));
+    UPSWEEP_ASSIGN_OR_RETURN(spec.indices,
+                             Result("indices_to", request.indices(), request.indices_to()));
+    UPSWEEP_ASSIGN_OR_RETURN(
+        spec.totals,
+        Result("totals_to", request.totals() != v1::TOTALS_UNSPECIFIED, request.totals_to()));
+    return builder_.AddScan(spec);
+  }
+
+  absl::StatusOr<BinsSpec> Bins(const v1::Bins& bins) {
+    BinsSpec spec;
+    if (bins.has_even()) {
+      const v1::EvenBins& even = bins.even();
+      spec.bins = kernels::Bins::Even(even.count());
+      if (even.has_range()) spec.bins.range = {even.range().low(), even.range().high()};
+    } else if (bins.kind_case() == v1::Bins::kUnit) {
+      spec.bins = kernels::Bins::Unit(bins.unit());
+    }
+    UPSWEEP_ASSIGN_OR_RETURN(spec.edges, Optional("edges", bins.has_edges(), bins.edges()));
+    return spec;
+  }
+
+  absl::Status Add(const v1::HistogramRequest& request) {
+    if (request.channels_size() > limits_.max_channels) {
+      return PastLimit(absl::StrCat("channels: there are ", request.channels_size()),
+                       "max_channels", limits_.max_channels);
+    }
+    HistogramSpec spec{.options = {.half_open = request.half_open(),
+                                   .absolute = request.absolute(),
+                                   .per_row = request.per_row()}};
+    UPSWEEP_ASSIGN_OR_RETURN(spec.input, Input(request));
+    UPSWEEP_ASSIGN_OR_RETURN(spec.weights,
+                             Optional("weights", request.has_weights(), request.weights()));
+    UPSWEEP_ASSIGN_OR_RETURN(const BinsSpec common, Bins(request.bins()));
+    if (request.channels().empty()) spec.targets.push_back(common);
+    for (const v1::Channel& channel : request.channels()) {
+      BinsSpec& target = spec.targets.emplace_back(common);
+      if (channel.bins().kind_case() != v1::Bins::KIND_NOT_SET) {
+        UPSWEEP_ASSIGN_OR_RETURN(target, Bins(channel.bins()));
+      }
+      target.channel = channel.index();
+    }
+    UPSWEEP_ASSIGN_OR_RETURN(spec.counts,
+                             DecodeDestination("counts_to", request.counts_to(), origin_));
+    return builder_.AddHistogram(spec);
+  }
+
+  absl::Status Add(const v1::Step& step, v1::Device device) {
+    const v1::Device own = step.has_scan() ? step.scan().device() : step.histogram().device();
+    if (own != v1::DEVICE_UNSPECIFIED && own != device)
+      return Invalid("device: it is not the job's");
+    if (step.has_scan()) return Add(step.scan());
+    if (step.has_histogram()) return Add(step.histogram());
+    if (!step.has_copy()) return Invalid("a step is a scan, a histogram or a copy");
+    UPSWEEP_ASSIGN_OR_RETURN(const TensorId input, Input(step.copy()));
+    UPSWEEP_ASSIGN_OR_RETURN(const Destination to,
+                             DecodeDestination("output_to", step.copy().output_to(), origin_));
+    return builder_.AddCopy(input, to);
+  }
+
+  absl::Status Add(const v1::RunRequest& request) {
+    if (request.steps().empty()) return Invalid("steps: there are none");
+    if (request.steps_size() > limits_.max_steps) {
+      return PastLimit(absl::StrCat("steps: there are ", request.steps_size()), "max_steps",
+                       limits_.max_steps);
+    }
+    for (int i = 0; i < request.steps_size(); ++i) {
+      UPSWEEP_RETURN_IF_ERROR(Prefixed(request.steps_size() > 1 ? StepPrefix(i) : "",
+                                       Add(request.steps(i), request.device())));
+    }
+    return absl::OkStatus();
+  }
+
+  // The reply is a second copy of the inline results.
+  absl::Status ChargeReply(bool as_lists) {
+    kernels::Int128 bytes = 0;
+    for (const JobTensor& tensor : builder_.job().tensors) {
+      if (tensor.is(Place::kInline) && tensor.is_result) {
+        bytes +=
+            kernels::Int128{tensor.size()} * (as_lists ? kListedNumberBytes : SizeOf(tensor.dtype));
+      }
+    }
+    UPSWEEP_RETURN_IF_ERROR(builder_.tensors().Charge(as_lists ? 2 * bytes : bytes));
+    if (bytes <= kMaxReplyBytes) return absl::OkStatus();
+    return PastLimit(
+        absl::StrCat("the inline results have ", static_cast<int64_t>(bytes), " bytes"),
+        "max_reply_bytes", kMaxReplyBytes);
+  }
+
+  const Origin& origin_;
+  const Limits& limits_;
+  JobBuilder builder_;
+};
 
 }  // namespace
 
-absl::StatusOr<Job> Decode(const v1::ScanRequest& request, const Limits& limits) {
-  JobBuilder builder(limits.max_result_bytes);
-  if (!v1::Totals_IsValid(request.totals())) {
-    return Invalid("totals: ", int{request.totals()}, " is no choice");
-  }
-  ScanSpec spec{.options = {.axis = request.has_axis() ? request.axis() : -1,
-                            .exclusive = request.exclusive(),
-                            .reverse = request.reverse(),
-                            .include_initial = request.include_initial(),
-                            .skip_nan = request.skip_nan(),
-                            .wrap = request.wrap()},
-                .output = request.totals() != v1::TOTALS_ONLY,
-                .indices = request.indices(),
-                .totals = request.totals() != v1::TOTALS_UNSPECIFIED};
-  UPSWEEP_ASSIGN_OR_RETURN(spec.op, DecodeOperator(request.op()));
-  UPSWEEP_ASSIGN_OR_RETURN(spec.input, DecodeInput(request, builder));
-  if (request.dtype() != v1::DTYPE_UNSPECIFIED) {
-    UPSWEEP_ASSIGN_OR_RETURN(spec.dtype, DecodeDType("dtype", request.dtype()));
-  }
-  if (request.factor_case() == v1::ScanRequest::kCoefficient) {
-    spec.options.coefficient = request.coefficient();
-  }
-  UPSWEEP_ASSIGN_OR_RETURN(
-      spec.coefficients,
-      DecodeOptional("coefficients", request.has_coefficients(), request.coefficients(), builder));
-  UPSWEEP_ASSIGN_OR_RETURN(spec.init,
-                           DecodeOptional("init", request.has_init(), request.init(), builder));
-  UPSWEEP_ASSIGN_OR_RETURN(
-      spec.offsets, DecodeOptional("offsets", request.has_offsets(), request.offsets(), builder));
-  UPSWEEP_RETURN_IF_ERROR(CheckInline("output_to", request.output_to()));
-  UPSWEEP_RETURN_IF_ERROR(CheckInline("indices_to", request.indices_to()));
-  UPSWEEP_RETURN_IF_ERROR(CheckInline("totals_to", request.totals_to()));
-  UPSWEEP_RETURN_IF_ERROR(builder.AddScan(spec));
-  return Build(request, builder);
+absl::StatusOr<Job> Decode(const v1::ScanRequest& request, const Origin& origin) {
+  return Decoder(origin).Decode(request);
 }
 
-absl::StatusOr<Job> Decode(const v1::HistogramRequest& request, const Limits& limits) {
-  JobBuilder builder(limits.max_result_bytes);
-  if (request.channels_size() > kMaxChannels) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "channels: there are ", request.channels_size(), ", but max_channels is ", kMaxChannels));
+absl::StatusOr<Job> Decode(const v1::HistogramRequest& request, const Origin& origin) {
+  return Decoder(origin).Decode(request);
+}
+
+absl::StatusOr<Job> Decode(const v1::RunRequest& request, const Origin& origin) {
+  return Decoder(origin).Decode(request);
+}
+
+bool WantsLists(const v1::RunRequest& request) {
+  const v1::Step& step = request.steps(0);
+  if (step.has_scan()) return WantsLists(step.scan());
+  return step.has_histogram() ? WantsLists(step.histogram()) : WantsLists(step.copy());
+}
+
+std::optional<kernels::Operator> OperatorOf(const v1::ScanRequest& request) {
+  const absl::StatusOr<kernels::Operator> op = DecodeOperator(request.op());
+  return op.ok() ? std::optional(*op) : std::nullopt;
+}
+
+std::optional<kernels::Operator> OperatorOf(const v1::RunRequest& request) {
+  for (const v1::Step& step : request.steps()) {
+    if (step.has_scan()) return OperatorOf(step.scan());
   }
-  HistogramSpec spec{.options = {.half_open = request.half_open(),
-                                 .absolute = request.absolute(),
-                                 .per_row = request.per_row()}};
-  UPSWEEP_ASSIGN_OR_RETURN(spec.input, DecodeInput(request, builder));
-  UPSWEEP_ASSIGN_OR_RETURN(
-      spec.weights, DecodeOptional("weights", request.has_weights(), request.weights(), builder));
-  UPSWEEP_ASSIGN_OR_RETURN(const BinsSpec common, DecodeBins(request.bins(), builder));
-  if (request.channels().empty()) spec.targets.push_back(common);
-  for (const v1::Channel& channel : request.channels()) {
-    BinsSpec& target = spec.targets.emplace_back(common);
-    if (channel.bins().kind_case() != v1::Bins::KIND_NOT_SET) {
-      UPSWEEP_ASSIGN_OR_RETURN(target, DecodeBins(channel.bins(), builder));
-    }
-    target.channel = channel.index();
-  }
-  UPSWEEP_RETURN_IF_ERROR(CheckInline("counts_to", request.counts_to()));
-  UPSWEEP_RETURN_IF_ERROR(builder.AddHistogram(spec));
-  return Build(request, builder);
+  return std::nullopt;
 }
 
 }  // namespace upsweep::server

@@ -4,70 +4,197 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 
-#include <chrono>
+#include <atomic>
+#include <limits>
+#include <list>
+#include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "grpc/health/v1/health.pb.h"
-#include "server/rpc/service.h"
+#include "server/memory/memory_socket.h"
+#include "server/rpc/encode.h"
+#include "server/rpc/poller.h"
+#include "server/rpc/transfer_stream.h"
+#include "server/rpc/unary.h"
+#include "upsweep/kernels/status_macros.h"
+#include "upsweep/v1/upsweep.grpc.pb.h"
 
 namespace upsweep::server {
 namespace {
 
-// Calls that are still running this long after a stop are cancelled.
-constexpr std::chrono::seconds kGracePeriod(10);
+constexpr std::string_view kMethodPrefix = "/upsweep.v1.Upsweep/";
+
+// What a stream may have sent that the server has not asked for yet.
+constexpr int kLookaheadBytes = 2 << 20;
+constexpr int kStreamsPerConnection = 256;
+// Leases must not end because the server is busy, so Renew, Release and Info have a reserve.
+constexpr int kReservedCalls = 16;
+
+Method MethodOf(std::string_view path) {
+  if (!path.starts_with(kMethodPrefix)) return Method::kUnknown;
+  const auto* name =
+      std::find(kMethodNames.begin(), kMethodNames.end() - 1, path.substr(kMethodPrefix.size()));
+  return static_cast<Method>(name - kMethodNames.begin());
+}
+
+int Milliseconds(std::chrono::milliseconds duration) {
+  return static_cast<int>(std::min<int64_t>(duration.count(), std::numeric_limits<int>::max()));
+}
+
+// gRPC buffers whole messages before anything of ours sees them.
+void BoundBuffers(const Limits& limits, grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_request_bytes));
+  // A small compressed message could otherwise unpack to any size.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
+  builder.AddChannelArgument("grpc.max_allowed_incoming_connections",
+                             static_cast<int>(limits.max_connections));
+  // With probing, the lookahead of every stream would grow without bound.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kLookaheadBytes);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kLookaheadBytes);
+  // The backstop. Past it gRPC resets streams, without naming a cause.
+  grpc::ResourceQuota quota;
+  quota.Resize(limits.max_calls * (limits.max_request_bytes + kLookaheadBytes) +
+               (size_t{256} << 20));
+  quota.SetMaxThreads(8);
+  builder.SetResourceQuota(quota);
+}
+
+// The service's calls are generic ones, but reflection lists only services with a registered
+// method. So this registers one that has no name.
+class Listed final : public grpc::Service {
+ public:
+  Listed() {
+    using Handler = grpc::internal::RpcMethodHandler<Listed, v1::InfoRequest, v1::InfoResponse>;
+    const auto refuse = [](auto... /*arguments*/) { return grpc::Status(grpc::UNIMPLEMENTED, ""); };
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        kMethodPrefix.data(), grpc::internal::RpcMethod::NORMAL_RPC, new Handler(refuse, this)));
+  }
+};
 
 class GrpcServer final : public RpcServer {
  public:
-  GrpcServer(const std::vector<std::string>& addresses, const Limits& limits, Engine& engine,
-             Metrics& metrics)
-      : service_(limits, engine, metrics), ports_(addresses.size()) {
+  GrpcServer(RpcOptions options, Engine& engine)
+      : options_(std::move(options)),
+        service_{engine, Describe(engine.devices(), engine.limits())},
+        reserve_("max_calls", kReservedCalls, engine.limits().identity_share),
+        ports_(options_.listeners.size()) {
+    service_.info.set_replica(options_.replica);
+    service_.info.set_instance(engine.instance());
+  }
+
+  ~GrpcServer() override {
+    if (server_ == nullptr) return;
+    Withdraw();
+    server_->Shutdown(std::chrono::system_clock::now() + options_.grace_period);
+    pollers_.clear();
+  }
+
+  absl::Status OpenMemorySocket() {
+    if (service_.engine.limits().max_shared_bytes == 0) return absl::OkStatus();
+    service_.info.set_memory_socket("upsweep-" + service_.engine.instance());
+    service_.info.add_places(v1::PLACE_SHARED);
+    UPSWEEP_ASSIGN_OR_RETURN(memory_socket_, MemorySocket::Open(service_.info.memory_socket(),
+                                                                service_.engine.regions()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Listen(Observer& observer) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     // Keeps the health service's description in the program, for reflection.
     std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
 
+    const Limits& limits = service_.engine.limits();
     grpc::ServerBuilder builder;
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports_[i]);
+    std::vector<std::string> addresses;
+    for (const Listener& listener : options_.listeners) {
+      builder.AddListeningPort(listener.address,
+                               listener.credentials != nullptr ? listener.credentials
+                                                               : grpc::InsecureServerCredentials(),
+                               &ports_[addresses.size()]);
+      addresses.push_back(listener.address);
     }
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_request_bytes));
-    // A small compressed message could otherwise unpack to any size.
-    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-    builder.RegisterService(&service_);
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               Milliseconds(options_.max_connection_age));
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+    BoundBuffers(limits, builder);
+    builder.RegisterService(&listed_);
+    builder.RegisterAsyncGenericService(&generic_);
+    std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(options_.threads);
+    for (auto& queue : queues) queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (started()) {
-      server_->GetHealthCheckService()->SetServingStatus(v1::Upsweep::service_full_name(), true);
+    if (server_ == nullptr) {
+      return absl::UnavailableError(absl::StrCat("cannot listen on ",
+                                                 absl::StrJoin(addresses, " and "),
+                                                 "; gRPC's log above has the cause"));
     }
+    for (auto& queue : queues) {
+      pollers_.emplace_back(generic_, std::move(queue), observer, limits.stall_timeout,
+                            [this](Call& call) { Dispatch(call); });
+    }
+    server_->GetHealthCheckService()->SetServingStatus(v1::Upsweep::service_full_name(), true);
+    return absl::OkStatus();
   }
 
-  ~GrpcServer() override {
-    if (!started()) return;
-    server_->GetHealthCheckService()->Shutdown();
-    server_->Shutdown(std::chrono::system_clock::now() + kGracePeriod);
-  }
-
-  bool started() const { return server_ != nullptr; }
   const std::vector<int>& ports() const override { return ports_; }
 
+  void Withdraw() override { server_->GetHealthCheckService()->Shutdown(); }
+
  private:
+  // Nothing of a request is read before its caller is known and has room.
+  absl::Status Admit(Call& call, Method method) {
+    if (options_.authenticate) {
+      UPSWEEP_ASSIGN_OR_RETURN(call.identity, options_.authenticate(call.context()));
+    }
+    if (method == Method::kUnknown)
+      return absl::UnimplementedError("this server has no such method");
+    absl::StatusOr<Grant> place = service_.engine.calls().Take(call.identity, 1);
+    if (!place.ok() &&
+        (method == Method::kRenew || method == Method::kRelease || method == Method::kInfo)) {
+      place = reserve_.Take(call.identity, 1);
+    }
+    UPSWEEP_ASSIGN_OR_RETURN(call.held[0], std::move(place));
+    return absl::OkStatus();
+  }
+
+  void Dispatch(Call& call) {
+    const Method method = MethodOf(call.context().method());
+    call.Begin(++calls_so_far_, method);
+    if (const absl::Status status = Admit(call, method); !status.ok()) return Refuse(call, status);
+    call.SetHandler(method == Method::kTransfer ? HandleTransfer(call, service_, tickets_)
+                                                : HandleUnary(call, service_));
+    call.Read();
+  }
+
+  const RpcOptions options_;
   Service service_;
+  Budget reserve_;
+  Tickets tickets_;
+  std::atomic<uint64_t> calls_so_far_ = 0;
   std::vector<int> ports_;
+  std::unique_ptr<MemorySocket> memory_socket_;
+  Listed listed_;
+  grpc::AsyncGenericService generic_;
+  std::list<Poller> pollers_;
   std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    const std::vector<std::string>& addresses, const Limits& limits, Engine& engine,
-    Metrics& metrics) {
-  auto server = std::make_unique<GrpcServer>(addresses, limits, engine, metrics);
-  if (server->started()) return server;
-  return absl::UnavailableError(absl::StrCat("cannot listen on ", absl::StrJoin(addresses, " and "),
-                                             "; gRPC's log above has the cause"));
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(RpcOptions options, Engine& engine,
+                                                            Observer& observer) {
+  auto server = std::make_unique<GrpcServer>(std::move(options), engine);
+  UPSWEEP_RETURN_IF_ERROR(server->OpenMemorySocket());
+  UPSWEEP_RETURN_IF_ERROR(server->Listen(observer));
+  return server;
 }
 
 }  // namespace upsweep::server

@@ -1,17 +1,21 @@
 #include "server/rpc/tensors.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <span>
 #include <utility>
 
 #include "server/numbers.h"
-#include "upsweep/kernels/math/convert.h"
+#include "server/refusal.h"
 #include "upsweep/kernels/status_macros.h"
 
 namespace upsweep::server {
 namespace {
 
 using kernels::Invalid;
+
+constexpr double kDefaultLeaseSeconds = 60;
 
 static_assert(std::endian::native == std::endian::little, "the wire's bytes are used as they are");
 
@@ -20,30 +24,165 @@ absl::StatusOr<kernels::ConstView> ListOf(const std::string& field, const v1::Te
   const int lists = int{!tensor.values().empty()} + int{!tensor.integers().empty()} +
                     int{!tensor.unsigned_integers().empty()};
   if (lists + int{!IsList(tensor)} > 1) {
-    return Invalid(field, ": give only one of data, values, integers and unsigned_integers");
+    return Invalid(
+        field, ": give only one of data, another place, values, integers and unsigned_integers");
   }
   if (!tensor.integers().empty()) return kernels::ViewOf(tensor.integers());
   if (!tensor.unsigned_integers().empty()) return kernels::ViewOf(tensor.unsigned_integers());
   return kernels::ViewOf(tensor.values());
 }
 
-absl::StatusOr<Shape> DecodeShape(const std::string& field, const v1::Tensor& tensor) {
-  if (tensor.shape_size() > kernels::kMaxRank) {
-    return Invalid(field, ".shape: rank ", tensor.shape_size(), " is above the limit of ",
-                   kernels::kMaxRank);
+absl::StatusOr<Shape> DecodeShape(const std::string& field, const v1::Tensor& tensor,
+                                  const Origin& origin) {
+  const int max_rank = origin.engine.limits().max_rank;
+  if (tensor.shape_size() > max_rank) {
+    return PastLimit(absl::StrCat(field, ".shape: its rank is ", tensor.shape_size()), "max_rank",
+                     max_rank);
   }
   Shape shape(tensor.shape().begin(), tensor.shape().end());
-  const absl::Status status = kernels::CountElements(shape).status();
+  const bool open_ended = tensor.has_streamed() && !shape.empty() && shape[0] == -1;
+  const absl::Status status =
+      kernels::CountElements(Shape(shape.begin() + int{open_ended}, shape.end())).status();
   if (!status.ok()) return Invalid(field, ": ", status.message());
   return shape;
 }
 
-template <class Value, class List>
-void FillList(const JobTensor& tensor, List& list) {
-  list.Reserve(static_cast<int>(tensor.size()));
-  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
-    list.AddAlreadyReserved(kernels::LoadAs<Value>(tensor.address(), tensor.dtype, i));
+absl::Status DecodeView(const std::string& field, const v1::View& view, Location& at) {
+  if (view.strides_size() > kernels::kMaxRank)
+    return Invalid(field, ".view: it has ", view.strides_size(), " strides");
+  at.offset = view.offset();
+  at.strides.assign(view.strides().begin(), view.strides().end());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Storage>> FindRegion(const std::string& field,
+                                                    const std::string& name, const Origin& origin) {
+  auto region = origin.engine.regions().Find(origin.identity, name);
+  return region.ok() ? region : Prefixed(field + ": ", region.status());
+}
+
+absl::StatusOr<Location> Locate(const std::string& field, const v1::Streamed& streamed,
+                                const Origin& origin) {
+  if (!origin.streams) return Invalid(field, ".streamed: it needs the Transfer method");
+  Location at{.place = Place::kStreamed, .operand = streamed.operand()};
+  if (!streamed.has_ring()) return at;
+  const v1::Ring& ring = streamed.ring();
+  UPSWEEP_ASSIGN_OR_RETURN(at.storage, FindRegion(field, ring.region(), origin));
+  if (ring.offset() < 0 || ring.size() < kLeastWindowBytes || ring.offset() % 8 != 0 ||
+      ring.size() % 8 != 0 || ring.size() > at.storage->bytes - ring.offset()) {
+    return Invalid(field, ".ring: offset ", ring.offset(), " and size ", ring.size(),
+                   " must be multiples of 8 within the region's ", at.storage->bytes,
+                   " bytes, and the size at least ", kLeastWindowBytes);
   }
+  at.ring = {at.storage->data + ring.offset(), static_cast<size_t>(ring.size())};
+  return at;
+}
+
+absl::StatusOr<Location> Locate(const std::string& field, const v1::Shared& shared,
+                                const Origin& origin) {
+  Location at{.place = Place::kShared};
+  UPSWEEP_ASSIGN_OR_RETURN(at.storage, FindRegion(field, shared.region(), origin));
+  UPSWEEP_RETURN_IF_ERROR(DecodeView(field, shared.view(), at));
+  return at;
+}
+
+absl::StatusOr<Location> Locate(const std::string& field, const v1::Resident& resident,
+                                const Origin& origin) {
+  auto found = origin.engine.residents().Find(origin.identity, resident.handle());
+  if (!found.ok()) return Prefixed(field + ": ", found.status());
+  Location at{.place = Place::kResident, .storage = *std::move(found)};
+  UPSWEEP_RETURN_IF_ERROR(DecodeView(field, resident.view(), at));
+  return at;
+}
+
+absl::Status CheckSameType(const std::string& field, const v1::Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == v1::DTYPE_UNSPECIFIED || tensor.dtype() == ToWire(dtype))
+    return absl::OkStatus();
+  return Invalid(field, ".dtype: the tensor's type is ", Name(dtype));
+}
+
+absl::StatusOr<TensorId> DecodeInline(const std::string& field, const v1::Tensor& tensor,
+                                      const kernels::ConstView& list, const Origin& origin,
+                                      JobBuilder& builder) {
+  JobTensor decoded{.dtype = list.dtype};
+  UPSWEEP_ASSIGN_OR_RETURN(decoded.shape, DecodeShape(field, tensor, origin));
+  if (!IsList(tensor) || tensor.dtype() != v1::DTYPE_UNSPECIFIED) {
+    UPSWEEP_ASSIGN_OR_RETURN(decoded.dtype, DecodeDType(field + ".dtype", tensor.dtype()));
+  }
+
+  if (!IsList(tensor)) {
+    decoded.borrowed = tensor.data();
+    if (std::ssize(decoded.borrowed) != decoded.bytes()) {
+      return Invalid(field, ".data: it has ", decoded.borrowed.size(), " bytes, but shape ",
+                     kernels::ToString(decoded.shape), " of ", Name(decoded.dtype), " needs ",
+                     decoded.bytes());
+    }
+    return builder.tensors().AddInline(std::move(decoded));
+  }
+  if (decoded.shape.empty()) decoded.shape = list.shape;
+  if (decoded.size() != list.shape[0]) {
+    return Invalid(field, ": the list has ", list.shape[0], " numbers, but shape ",
+                   kernels::ToString(decoded.shape), " needs ", decoded.size());
+  }
+  if (decoded.dtype == list.dtype) {
+    decoded.borrowed = {static_cast<const char*>(list.data), static_cast<size_t>(decoded.bytes())};
+  } else {
+    UPSWEEP_RETURN_IF_ERROR(builder.tensors().Charge(decoded.bytes()));
+    UPSWEEP_ASSIGN_OR_RETURN(decoded.owned,
+                             ConvertElements(field, list, decoded.dtype, /*exact=*/false));
+  }
+  return builder.tensors().AddInline(std::move(decoded));
+}
+
+absl::StatusOr<TensorId> DecodeResident(const std::string& field, const v1::Tensor& tensor,
+                                        const Origin& origin, JobBuilder& builder) {
+  UPSWEEP_ASSIGN_OR_RETURN(Location at, Locate(field, tensor.resident(), origin));
+  const ResidentTensor& resident = at.resident();
+  UPSWEEP_RETURN_IF_ERROR(CheckSameType(field, tensor, resident.dtype));
+  UPSWEEP_ASSIGN_OR_RETURN(Shape shape, DecodeShape(field, tensor, origin));
+  if (!tensor.resident().has_view()) {
+    if (shape.empty()) shape = resident.shape;
+    if (kernels::Product(shape) != kernels::Product(resident.shape)) {
+      return Invalid(field, ".shape: without a view, a tensor of shape ",
+                     kernels::ToString(resident.shape), " cannot be read as ",
+                     kernels::ToString(shape));
+    }
+  }
+  return builder.tensors().AddInput(
+      field, {.dtype = resident.dtype, .shape = std::move(shape), .at = std::move(at)});
+}
+
+std::optional<TensorId> PartOf(const Step& step, const v1::StepResult& result) {
+  using Result = v1::StepResult;
+  const Result::Part part = result.part();
+  if (const auto* histogram = std::get_if<HistogramStep>(&step.action)) {
+    if (result.histogram() >= histogram->targets.size()) return std::nullopt;
+    const HistogramTarget& target = histogram->targets[result.histogram()];
+    if (part == Result::PART_UNSPECIFIED) return target.counts;
+    if (part == Result::PART_EDGES) return target.edges;
+    return part == Result::PART_WEIGHT_SUMS ? target.weight_sums : std::nullopt;
+  }
+  if (result.histogram() != 0) return std::nullopt;
+  if (const auto* scan = std::get_if<ScanStep>(&step.action)) {
+    if (part == Result::PART_UNSPECIFIED) return scan->output;
+    if (part == Result::PART_INDICES) return scan->indices;
+    return part == Result::PART_TOTALS ? scan->totals : std::nullopt;
+  }
+  if (part != Result::PART_UNSPECIFIED) return std::nullopt;
+  return std::get<CopyStep>(step.action).output;
+}
+
+absl::StatusOr<TensorId> DecodeStepResult(const std::string& field, const v1::Tensor& tensor,
+                                          const Origin& origin, JobBuilder& builder) {
+  const Step* step = builder.step(tensor.step().step());
+  if (step == nullptr)
+    return Invalid(field, ".step: ", tensor.step().step(), " is no earlier step");
+  const std::optional<TensorId> id = PartOf(*step, tensor.step());
+  if (!id) return Invalid(field, ".step: step ", tensor.step().step(), " has no such result");
+  UPSWEEP_RETURN_IF_ERROR(CheckSameType(field, tensor, builder.tensors()[*id].dtype));
+  UPSWEEP_ASSIGN_OR_RETURN(Shape shape, DecodeShape(field, tensor, origin));
+  if (shape.empty()) shape = builder.tensors()[*id].shape;
+  return builder.tensors().AddReshaped(field, *id, shape);
 }
 
 }  // namespace
@@ -60,54 +199,51 @@ absl::StatusOr<kernels::Operator> DecodeOperator(v1::Operator op) {
   return static_cast<kernels::Operator>(op - 1);
 }
 
-absl::StatusOr<TensorId> DecodeTensor(const std::string& field, const v1::Tensor& tensor,
-                                      JobBuilder& builder) {
-  if (!IsList(tensor) && tensor.place_case() != v1::Tensor::kData) {
-    return absl::UnimplementedError(absl::StrCat(field, ": this server takes only inline tensors"));
-  }
-  UPSWEEP_ASSIGN_OR_RETURN(const kernels::ConstView list, ListOf(field, tensor));
-  JobTensor decoded{.dtype = list.dtype};
-  UPSWEEP_ASSIGN_OR_RETURN(decoded.shape, DecodeShape(field, tensor));
-  if (!IsList(tensor) || tensor.dtype() != v1::DTYPE_UNSPECIFIED) {
-    UPSWEEP_ASSIGN_OR_RETURN(decoded.dtype, DecodeDType(field + ".dtype", tensor.dtype()));
-  }
-
-  if (!IsList(tensor)) {
-    decoded.borrowed = tensor.data();
-    if (std::ssize(decoded.borrowed) != decoded.bytes()) {
-      return Invalid(field, ".data: it has ", decoded.borrowed.size(), " bytes, but shape ",
-                     kernels::ToString(decoded.shape), " of ", Name(decoded.dtype), " needs ",
-                     decoded.bytes());
-    }
-    return builder.AddInput(std::move(decoded));
-  }
-  if (decoded.shape.empty()) decoded.shape = list.shape;
-  if (decoded.size() != list.shape[0]) {
-    return Invalid(field, ": the list has ", list.shape[0], " numbers, but shape ",
-                   kernels::ToString(decoded.shape), " needs ", decoded.size());
-  }
-  if (decoded.dtype == list.dtype) {
-    decoded.borrowed = {static_cast<const char*>(list.data), static_cast<size_t>(decoded.bytes())};
-  } else {
-    UPSWEEP_RETURN_IF_ERROR(builder.Charge(decoded.bytes()));
-    UPSWEEP_ASSIGN_OR_RETURN(decoded.owned,
-                             ConvertElements(field, list, decoded.dtype, /*exact=*/false));
-  }
-  return builder.AddInput(std::move(decoded));
+absl::StatusOr<Clock::duration> DecodeLease(const std::string& field, double seconds,
+                                            const Limits& limits) {
+  if (std::isnan(seconds) || seconds < 0) return Invalid(field, ": ", seconds, " is no duration");
+  const std::chrono::duration<double> lease(
+      std::min(seconds == 0 ? kDefaultLeaseSeconds : seconds, Seconds(limits.max_lease)));
+  return std::chrono::duration_cast<Clock::duration>(lease);
 }
 
-void EncodeTensor(JobTensor& tensor, bool as_list, v1::Tensor& encoded) {
-  encoded.set_dtype(ToWire(tensor.dtype));
-  encoded.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
-  if (!as_list) {
-    encoded.set_data(std::move(tensor.owned));
-  } else if (IsFloat(tensor.dtype)) {
-    FillList<double>(tensor, *encoded.mutable_values());
-  } else if (tensor.dtype == DType::kU64) {
-    FillList<uint64_t>(tensor, *encoded.mutable_unsigned_integers());
-  } else {
-    FillList<int64_t>(tensor, *encoded.mutable_integers());
+absl::StatusOr<TensorId> DecodeTensor(const std::string& field, const v1::Tensor& tensor,
+                                      const Origin& origin, JobBuilder& builder) {
+  UPSWEEP_ASSIGN_OR_RETURN(const kernels::ConstView list, ListOf(field, tensor));
+  if (tensor.has_resident()) return DecodeResident(field, tensor, origin, builder);
+  if (tensor.has_step()) return DecodeStepResult(field, tensor, origin, builder);
+  if (!tensor.has_shared() && !tensor.has_streamed())
+    return DecodeInline(field, tensor, list, origin, builder);
+  JobTensor decoded{};
+  UPSWEEP_ASSIGN_OR_RETURN(decoded.dtype, DecodeDType(field + ".dtype", tensor.dtype()));
+  UPSWEEP_ASSIGN_OR_RETURN(decoded.shape, DecodeShape(field, tensor, origin));
+  UPSWEEP_ASSIGN_OR_RETURN(decoded.at, tensor.has_shared()
+                                           ? Locate(field, tensor.shared(), origin)
+                                           : Locate(field, tensor.streamed(), origin));
+  return builder.tensors().AddInput(field, std::move(decoded));
+}
+
+absl::StatusOr<Destination> DecodeDestination(const std::string& field,
+                                              const v1::Destination& destination,
+                                              const Origin& origin) {
+  Destination to{.field = field, .has_view = destination.resident().has_view()};
+  if (destination.has_streamed()) {
+    UPSWEEP_ASSIGN_OR_RETURN(to.at, Locate(field, destination.streamed(), origin));
+  } else if (destination.has_shared()) {
+    UPSWEEP_ASSIGN_OR_RETURN(to.at, Locate(field, destination.shared(), origin));
+  } else if (!destination.resident().handle().empty()) {
+    UPSWEEP_ASSIGN_OR_RETURN(to.at, Locate(field, destination.resident(), origin));
+  } else if (destination.has_resident()) {
+    // Parts of it would never be written.
+    if (to.has_view) return Invalid(field, ".view: a new tensor takes none");
+    to.at.place = Place::kResident;
+    UPSWEEP_ASSIGN_OR_RETURN(
+        to.at.lease, DecodeLease(field + ".lease_seconds", destination.resident().lease_seconds(),
+                                 origin.engine.limits()));
+  } else if (destination.intermediate()) {
+    to.at.place = Place::kIntermediate;
   }
+  return to;
 }
 
 }  // namespace upsweep::server

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/engine.h"
 #include "server/job.h"
 #include "server/job_builder.h"
 #include "upsweep/v1/scan.pb.h"
@@ -25,18 +26,28 @@ inline v1::Operator ToWire(kernels::Operator op) {
 
 absl::StatusOr<DType> DecodeDType(const std::string& field, v1::Dtype dtype);
 absl::StatusOr<kernels::Operator> DecodeOperator(v1::Operator op);
+absl::StatusOr<Clock::duration> DecodeLease(const std::string& field, double seconds,
+                                            const Limits& limits);
 
 // Whether the tensor's elements are in a list, so that results should be too.
 inline bool IsList(const v1::Tensor& tensor) {
   return tensor.place_case() == v1::Tensor::PLACE_NOT_SET;
 }
 
+// Whose request it is, and how it came.
+struct Origin {
+  Engine& engine;
+  const std::string& identity;
+  bool streams;
+};
+
 // Adds the tensor to the job, which borrows its bytes.
 absl::StatusOr<TensorId> DecodeTensor(const std::string& field, const v1::Tensor& tensor,
-                                      JobBuilder& builder);
+                                      const Origin& origin, JobBuilder& builder);
 
-// Takes the tensor's bytes.
-void EncodeTensor(JobTensor& tensor, bool as_list, v1::Tensor& encoded);
+absl::StatusOr<Destination> DecodeDestination(const std::string& field,
+                                              const v1::Destination& destination,
+                                              const Origin& origin);
 
 }  // namespace upsweep::server
 

@@ -1,0 +1,33 @@
+// Memory that outlives a job.
+
+#ifndef UPSWEEP_SERVER_MEMORY_STORAGE_H_
+#define UPSWEEP_SERVER_MEMORY_STORAGE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "server/budget.h"
+#include "server/devices/device.h"
+#include "upsweep/kernels/environment.h"
+#include "upsweep/kernels/tensor.h"
+
+namespace upsweep::server {
+
+// Jobs share its ownership with the store that names it, so releasing it under a job is safe.
+struct Storage {
+  std::byte* data = nullptr;
+  int64_t bytes = 0;
+};
+
+// Row-major, on one device. The job that makes it gives it the device, and then the memory.
+struct ResidentTensor : Storage {
+  kernels::DType dtype = kernels::DType::kF32;
+  kernels::Shape shape;
+  const Device* device = nullptr;
+  Grant grant;
+  kernels::Buffer memory;
+};
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_MEMORY_STORAGE_H_

@@ -1,0 +1,50 @@
+// The pinned memory that streamed operands pass through. Pinning is slow, so windows are kept.
+
+#ifndef UPSWEEP_SERVER_MEMORY_WINDOW_POOL_H_
+#define UPSWEEP_SERVER_MEMORY_WINDOW_POOL_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/budget.h"
+#include "server/memory/pinned_mapping.h"
+#include "server/memory/storage.h"
+#include "server/request_limits.h"
+
+namespace upsweep::server {
+
+// Thread-safe. It must outlive its windows. Those in use and those kept stay under the limit
+// together.
+class WindowPool {
+ public:
+  WindowPool(const Limits& limits, Device& pinner);
+
+  // A window holds what its last user left in it.
+  absl::StatusOr<std::shared_ptr<Storage>> Lease(const std::string& identity,
+                                                 int64_t operand_bytes);
+
+  Usage usage() const { return budget_.usage(); }
+  int64_t allocations() const;
+
+ private:
+  struct Window;
+
+  absl::StatusOr<std::unique_ptr<PinnedMapping>> Take(int64_t bytes);
+
+  const int64_t largest_;
+  Device& pinner_;
+  Budget budget_;
+  mutable std::mutex mutex_;
+  // Guarded by `mutex_`.
+  std::multimap<int64_t, std::unique_ptr<PinnedMapping>> kept_;  // by size
+  int64_t kept_bytes_ = 0;
+  int64_t allocations_ = 0;
+};
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_MEMORY_WINDOW_POOL_H_

@@ -1,0 +1,37 @@
+// Decides whether a step runs whole or in pieces, and what memory it then needs.
+
+#ifndef UPSWEEP_SERVER_PIECING_H_
+#define UPSWEEP_SERVER_PIECING_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "server/job.h"
+#include "server/request_limits.h"
+
+namespace upsweep::server {
+
+// The operands that a step goes through from end to end, and so that pieces cut. Those of a scan
+// are its input and coefficients, and its output and indices.
+struct CutOperands {
+  std::array<std::optional<TensorId>, 2> sources;
+  std::array<std::optional<TensorId>, 2> results;
+
+  static constexpr size_t kCount = 4;
+  // The sources, then the results.
+  std::optional<TensorId> operator[](size_t i) const { return i < 2 ? sources[i] : results[i - 2]; }
+};
+
+CutOperands CutOperandsOf(const Step& step);
+
+// Sets `streams` and `piece_elements`. It fails for a step that streams but cannot be cut.
+absl::Status PlanPieces(const Job& job, const Limits& limits, Step& step);
+
+// What a planned step needs besides its operands, however it runs.
+kernels::Int128 ScratchBytes(const Job& job, const Step& step);
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_PIECING_H_

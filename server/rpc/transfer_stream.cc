@@ -1,0 +1,229 @@
+#include "server/rpc/transfer_stream.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "proto/framing.h"
+#include "server/rpc/decode.h"
+#include "server/rpc/encode.h"
+#include "server/secret.h"
+#include "upsweep/kernels/status_macros.h"
+
+namespace upsweep::server {
+namespace {
+
+using kernels::Invalid;
+
+// gRPC sends a chunk straight from the window, and frees that part of it when it drops the slice.
+grpc::Slice Lend(const Notice& notice, std::shared_ptr<Transfer> transfer) {
+  using Loan = std::pair<std::shared_ptr<Transfer>, Chunk>;
+  const auto give_back = [](void* lent) {
+    const std::unique_ptr<Loan> loan(static_cast<Loan*>(lent));
+    loan->first->Sent(loan->second);
+  };
+  return {const_cast<std::byte*>(notice.data), static_cast<size_t>(notice.chunk.size), give_back,
+          new Loan(std::move(transfer), notice.chunk)};
+}
+
+grpc::ByteBuffer Frame(const Notice& notice, const std::shared_ptr<Transfer>& transfer) {
+  v1::TransferResponse response;
+  if (notice.kind == Notice::Kind::kConsumed) {
+    response.mutable_consumed()->set_operand(notice.chunk.operand);
+    response.mutable_consumed()->set_size(notice.chunk.size);
+    return framing::Serialize(response);
+  }
+  response.mutable_chunk()->set_operand(notice.chunk.operand);
+  response.mutable_chunk()->set_offset(notice.chunk.offset);
+  if (notice.kind == Notice::Kind::kData)
+    return framing::Serialize(response, Lend(notice, transfer));
+  response.mutable_chunk()->set_size(notice.chunk.size);
+  return framing::Serialize(response);
+}
+
+// It holds at most one message that has come and one that is leaving. While the first has no room
+// in its window the stream is not read, and HTTP/2's flow control stops the sender.
+class TransferStream final : public Handler {
+ public:
+  TransferStream(Call& call, const Service& service, Tickets& tickets)
+      : call_(call), service_(service), tickets_(tickets) {}
+
+  void OnRead(grpc::ByteBuffer* message) override {
+    if (session_ == nullptr) {
+      const absl::Status status =
+          message != nullptr ? Begin(*message)
+                             : absl::CancelledError("the stream ended before its first message");
+      if (!status.ok()) return Refuse(call_, status);
+      call_.Write(session_->opened());
+    } else if (message == nullptr) {
+      sends_ = false;
+      session_->StopSending();
+    } else if (const absl::Status status = Take(*message); !status.ok()) {
+      transfer().Abort(status);
+    }
+    Pump();
+  }
+
+  void OnWritten() override {
+    session_->NoteProgress();
+    Pump();
+  }
+
+  void OnWoken() override { Pump(); }
+
+  void OnCancelled() override {
+    if (session_ == nullptr) return;
+    transfer().Abort(is_opener()
+                         ? absl::CancelledError("the caller gave up")
+                         : absl::UnavailableError("a stream that had joined the transfer broke"));
+    Pump();
+  }
+
+  void OnTick(Clock::time_point since) override {
+    if (session_ == nullptr) {
+      if (call_.arrival() < since) Refuse(call_, Stalled(service_.engine.limits()));
+    } else if (session_->StalledSince(since)) {
+      // An error cannot pass a message that the client does not read.
+      if (!transfer().status().ok() && call_.writing()) call_.context().TryCancel();
+      transfer().Abort(Stalled(service_.engine.limits()));
+    }
+  }
+
+  void OnEnded() override {
+    if (session_ != nullptr) session_->Leave(call_);
+    if (is_opener()) tickets_.Remove(ticket_);
+  }
+
+ private:
+  bool is_opener() const { return !ticket_.empty(); }
+  Transfer& transfer() const { return *session_->transfer(); }
+
+  absl::StatusOr<framing::Payload> Parse(grpc::ByteBuffer& message, v1::TransferRequest& request) {
+    std::optional<framing::Payload> payload = framing::Parse(message, request);
+    message.Clear();
+    if (!payload) return Invalid("a message is not a valid upsweep.v1.TransferRequest");
+    if (payload->size() > 0 && !request.has_chunk())
+      return Invalid("data: it goes only with a chunk");
+    return *std::move(payload);
+  }
+
+  absl::Status Begin(grpc::ByteBuffer& message) {
+    v1::TransferRequest request;
+    UPSWEEP_RETURN_IF_ERROR(Parse(message, request).status());
+    if (request.has_open()) return Open(std::unique_ptr<v1::RunRequest>(request.release_open()));
+    if (request.kind_case() != v1::TransferRequest::kJoin)
+      return Invalid("a stream's first message must be open or join");
+    session_ = tickets_.Find(call_.identity, request.join());
+    if (session_ == nullptr) {
+      return absl::NotFoundError("join: the transfer has ended, or runs on another replica");
+    }
+    session_->Join(call_);
+    return absl::OkStatus();
+  }
+
+  absl::Status Open(std::unique_ptr<v1::RunRequest> request) {
+    call_.record().op = OperatorOf(*request);
+    UPSWEEP_ASSIGN_OR_RETURN(Job job,
+                             Decode(*request, {service_.engine, call_.identity, /*streams=*/true}));
+    UPSWEEP_RETURN_IF_ERROR(service_.engine.Admit(job));
+    if (job.transfer == nullptr) return Invalid("open: the job has no streamed operand; use Run");
+    ticket_ = NewSecret();
+    const ReplyStyle style{WantsLists(*request), service_.info.replica(),
+                           call_.record().request_id};
+    v1::Opened opened = DescribeTransfer(job);
+    opened.set_ticket(ticket_);
+    opened.set_replica(style.replica);
+    session_ =
+        std::make_shared<TransferSession>(call_.identity, std::move(request), job.transfer, opened);
+    session_->Join(call_);
+    tickets_.Add(ticket_, session_);
+    // The opening stream does not finish before this has been called.
+    const auto done = [this, style, session = session_](Job& finished, const Outcome& outcome) {
+      v1::TransferResponse response;
+      if (outcome.status.ok()) {
+        call_.record().traffic = TrafficOf(finished);
+        Encode(finished, outcome, style, *response.mutable_done());
+      } else {
+        session->transfer()->Abort(outcome.status);
+      }
+      call_.held[1] = std::move(finished.charge);
+      call_.Report(outcome);
+      session->SetDone(framing::Serialize(response));
+    };
+    service_.engine.Start(std::move(job), {done});
+    return absl::OkStatus();
+  }
+
+  absl::Status Take(grpc::ByteBuffer& message) {
+    v1::TransferRequest request;
+    UPSWEEP_ASSIGN_OR_RETURN(payload_, Parse(message, request));
+    if (request.kind_case() == v1::TransferRequest::kExtent)
+      return transfer().SetExtent(request.extent());
+    if (request.has_consumed())
+      return transfer().Consume(request.consumed().operand(), request.consumed().size());
+    if (!request.has_chunk())
+      return Invalid("a stream's later messages must be chunk, consumed or extent");
+    const v1::Chunk& chunk = request.chunk();
+    if (chunk.size() != 0 && payload_.size() > 0)
+      return Invalid("chunk.size: it does not go with data");
+    if (chunk.size() != 0) {
+      session_->NoteProgress();
+      return transfer().ReceiveInRing({chunk.operand(), chunk.offset(), chunk.size()});
+    }
+    payload_offset_ = chunk.offset();
+    untaken_ = {chunk.operand(), chunk.offset(), static_cast<int64_t>(payload_.size())};
+    return absl::OkStatus();
+  }
+
+  void Receive() {
+    if (untaken_.size > 0) {
+      const absl::StatusOr<Chunk> rest =
+          transfer().Receive(untaken_, [&](int64_t offset, std::span<std::byte> to) {
+            payload_.CopyTo(offset - payload_offset_, to);
+            session_->NoteProgress();
+          });
+      if (!rest.ok()) return transfer().Abort(rest.status());
+      untaken_ = *rest;
+    }
+    if (untaken_.size > 0 || !sends_ || call_.reading()) return;
+    payload_ = {};
+    call_.Read();
+  }
+
+  void Send() {
+    // In this order: once the job is done, the status is its own and no more notices come.
+    const std::optional<grpc::ByteBuffer> done = session_->done();
+    if (const absl::Status status = transfer().status(); !status.ok()) {
+      if (done || !is_opener()) call_.Finish(status);
+    } else if (const std::optional<Notice> notice = transfer().NextNotice(is_opener())) {
+      call_.Write(Frame(*notice, session_->transfer()));
+    } else if (done) {
+      is_opener() ? call_.Reply(*done) : call_.Finish(absl::OkStatus());
+    }
+  }
+
+  void Pump() {
+    if (!call_.finishing() && !call_.writing()) Send();
+    if (!call_.finishing() && transfer().status().ok()) Receive();
+  }
+
+  Call& call_;
+  const Service& service_;
+  Tickets& tickets_;
+  std::shared_ptr<TransferSession> session_;
+  std::string ticket_;  // if this stream opened the transfer
+  bool sends_ = true;
+
+  // The last chunk that came, and what of it is not in the window yet.
+  framing::Payload payload_;
+  int64_t payload_offset_ = 0;
+  Chunk untaken_;
+};
+
+}  // namespace
+
+std::unique_ptr<Handler> HandleTransfer(Call& call, const Service& service, Tickets& tickets) {
+  return std::make_unique<TransferStream>(call, service, tickets);
+}
+
+}  // namespace upsweep::server

@@ -1,0 +1,163 @@
+#include "server/rpc/unary.h"
+
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <tuple>
+#include <utility>
+
+#include "server/rpc/decode.h"
+#include "server/rpc/encode.h"
+#include "server/rpc/tensors.h"
+#include "upsweep/kernels/status_macros.h"
+
+namespace upsweep::server {
+namespace {
+
+// A larger reply stays charged until it has left. A smaller one gives its charge back first, so
+// that a caller who has an answer is not refused because of it; max_calls bounds those.
+constexpr size_t kSmallReplyBytes = 1 << 20;
+
+grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message) {
+  const grpc::Slice slice(message.ByteSizeLong());
+  std::ignore = message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
+  return {&slice, 1};
+}
+
+absl::StatusOr<v1::RenewResponse> Answer(const v1::RenewRequest& request, Call& call,
+                                         const Service& service) {
+  UPSWEEP_ASSIGN_OR_RETURN(
+      const Clock::duration lease,
+      DecodeLease("lease_seconds", request.lease_seconds(), service.engine.limits()));
+  v1::RenewResponse response;
+  response.set_lease_seconds(Seconds(lease));
+  for (const std::string& handle : request.handles()) {
+    if (!service.engine.residents().Renew(call.identity, handle, lease))
+      response.add_missing(handle);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ReleaseResponse> Answer(const v1::ReleaseRequest& request, Call& call,
+                                           const Service& service) {
+  for (const std::string& handle : request.handles())
+    service.engine.residents().Release(call.identity, handle);
+  return v1::ReleaseResponse();
+}
+
+absl::StatusOr<v1::ShareResponse> Answer(const v1::ShareRequest& request, Call& call,
+                                         const Service& service) {
+  v1::ShareResponse response;
+  UPSWEEP_ASSIGN_OR_RETURN(*response.mutable_region(),
+                           service.engine.regions().Reserve(call.identity, request.size_bytes()));
+  return response;
+}
+
+absl::StatusOr<v1::InfoResponse> Answer(const v1::InfoRequest& /*request*/, Call& /*call*/,
+                                        const Service& service) {
+  return service.info;
+}
+
+// With a `Response`, the request is a job.
+template <class Request, class Response = void>
+class UnaryHandler final : public Handler {
+ public:
+  UnaryHandler(Call& call, const Service& service) : call_(call), service_(service) {}
+
+  void OnRead(grpc::ByteBuffer* message) override {
+    if (message == nullptr)
+      return Refuse(call_, absl::CancelledError("the request did not come, or was too large"));
+    const bool parsed = [&] {
+      grpc::ProtoBufferReader reader(message);
+      return reader.status().ok() && request_.ParseFromZeroCopyStream(&reader);
+    }();
+    message->Clear();
+    const absl::Status status =
+        parsed ? Serve() : kernels::Invalid("the request is not a valid ", request_.GetTypeName());
+    if (status.ok()) return;
+    // A parsed request can be many times the size of its message.
+    request_ = Request();
+    Refuse(call_, status);
+  }
+
+  void OnTick(Clock::time_point since) override {
+    if (call_.reading() && call_.arrival() < since)
+      Refuse(call_, Stalled(service_.engine.limits()));
+  }
+
+ private:
+  absl::Status Serve() {
+    if constexpr (std::is_void_v<Response>) {
+      UPSWEEP_ASSIGN_OR_RETURN(const auto response,
+                               Answer(std::exchange(request_, {}), call_, service_));
+      call_.Report({});
+      call_.Reply(Serialize(response));
+    } else {
+      call_.record().op = OperatorOf(request_);
+      UPSWEEP_ASSIGN_OR_RETURN(
+          Job job, Decode(request_, {service_.engine, call_.identity, /*streams=*/false}));
+      UPSWEEP_RETURN_IF_ERROR(service_.engine.Admit(job));
+      service_.engine.Start(std::move(job),
+                            {[this](Job& done, const Outcome& outcome) { Finish(done, outcome); },
+                             [this] { return call_.GaveUp(); }});
+    }
+    return absl::OkStatus();
+  }
+
+  void Finish(Job& job, const Outcome& outcome) {
+    if (!outcome.status.ok()) {
+      job.charge = {};
+      call_.Report(outcome);
+      return call_.Finish(outcome.status);
+    }
+    call_.record().traffic = TrafficOf(job);
+    const grpc::ByteBuffer reply = [&] {
+      Response response;
+      Encode(job, outcome,
+             {WantsLists(request_), service_.info.replica(), call_.record().request_id}, response);
+      return Serialize(response);
+    }();
+    if (reply.Length() > kSmallReplyBytes) call_.held[1] = std::move(job.charge);
+    job.charge = {};
+    call_.Report(outcome);
+    call_.Reply(reply);
+  }
+
+  Call& call_;
+  const Service& service_;
+  Request request_;
+};
+
+}  // namespace
+
+void Refuse(Call& call, const absl::Status& status) {
+  call.Report({status});
+  call.Finish(status);
+}
+
+absl::Status Stalled(const Limits& limits) {
+  return absl::AbortedError(
+      absl::StrCat("the client has neither sent what the call needs nor read its results for ",
+                   Seconds(limits.stall_timeout), " seconds, which is the stall_timeout"));
+}
+
+std::unique_ptr<Handler> HandleUnary(Call& call, const Service& service) {
+  switch (call.record().method) {
+    case Method::kScan:
+      return std::make_unique<UnaryHandler<v1::ScanRequest, v1::ScanResponse>>(call, service);
+    case Method::kHistogram:
+      return std::make_unique<UnaryHandler<v1::HistogramRequest, v1::HistogramResponse>>(call,
+                                                                                         service);
+    case Method::kRun:
+      return std::make_unique<UnaryHandler<v1::RunRequest, v1::RunResponse>>(call, service);
+    case Method::kRenew:
+      return std::make_unique<UnaryHandler<v1::RenewRequest>>(call, service);
+    case Method::kRelease:
+      return std::make_unique<UnaryHandler<v1::ReleaseRequest>>(call, service);
+    case Method::kShare:
+      return std::make_unique<UnaryHandler<v1::ShareRequest>>(call, service);
+    default:
+      return std::make_unique<UnaryHandler<v1::InfoRequest>>(call, service);
+  }
+}
+
+}  // namespace upsweep::server

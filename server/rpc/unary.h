@@ -1,0 +1,32 @@
+// The methods that take one message and give one.
+
+#ifndef UPSWEEP_SERVER_RPC_UNARY_H_
+#define UPSWEEP_SERVER_RPC_UNARY_H_
+
+#include <memory>
+#include <string>
+
+#include "server/engine.h"
+#include "server/rpc/call.h"
+#include "upsweep/v1/upsweep.pb.h"
+
+namespace upsweep::server {
+
+// What the methods work with.
+struct Service {
+  Engine& engine;
+  v1::InfoResponse info;
+};
+
+// Reports a call that ran no job, and finishes it.
+void Refuse(Call& call, const absl::Status& status);
+
+// The error of a call that has waited too long for its client.
+absl::Status Stalled(const Limits& limits);
+
+// For the method in the call's record.
+std::unique_ptr<Handler> HandleUnary(Call& call, const Service& service);
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_RPC_UNARY_H_

@@ -1,0 +1,20 @@
+#ifndef UPSWEEP_SERVER_SECRET_H_
+#define UPSWEEP_SERVER_SECRET_H_
+
+#include <sys/random.h>
+
+#include <cstdlib>
+#include <string>
+
+namespace upsweep::server {
+
+// 16 bytes that nobody can guess.
+inline std::string NewSecret() {
+  std::string secret(16, '\0');
+  if (getentropy(secret.data(), secret.size()) != 0) std::abort();
+  return secret;
+}
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_SECRET_H_

@@ -1,0 +1,30 @@
+// Where a resident or shared tensor lies in its storage.
+
+#ifndef UPSWEEP_SERVER_VIEWS_H_
+#define UPSWEEP_SERVER_VIEWS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "server/job.h"
+
+namespace upsweep::server {
+
+// That every element lies within the storage. Errors begin with `field`.
+absl::Status CheckBounds(const std::string& field, const JobTensor& tensor);
+
+// The rest are for tensors that have passed that check.
+
+// From its lowest byte to its highest.
+int64_t ReachBytes(const JobTensor& tensor);
+
+// Whether they may have bytes in common.
+bool Overlap(const JobTensor& a, const JobTensor& b);
+
+// Whether each element of one lies exactly on the same element of the other.
+bool Coincide(const JobTensor& a, const JobTensor& b);
+
+}  // namespace upsweep::server
+
+#endif  // UPSWEEP_SERVER_VIEWS_H_
