@@ -37,4 +37,5 @@ dependencies:
   - buf=1.66
   - ruff=0.16
   - mypy=1.20
+  - types-protobuf=7
   - shellcheck=0.11

@@ -49,6 +49,7 @@ else
   run clang-format cpp clang-format --dry-run --Werror
   run "ruff check" python ruff check --quiet
   run "ruff format" python ruff format --quiet --diff
+  protoc -I proto --pyi_out=client/python/src proto/upsweep/v1/*.proto
   run mypy typed_python mypy --no-error-summary
   run "buf lint" proto buf lint proto
   run "buf format" proto buf format --diff --exit-code proto

@@ -9,6 +9,7 @@ debian_packages=(
   # prometheus-cpp's CMake package looks for curl and zlib, but does not depend on them.
   prometheus-cpp-dev libcurl4-openssl-dev zlib1g-dev
   libgtest-dev libgmock-dev libbenchmark-dev libmpfr-dev python3-numpy python3-pytest
+  python3-venv git
 )
 
 conda_prefix=$root/.toolchain

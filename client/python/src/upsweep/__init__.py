@@ -1,0 +1,53 @@
+"""The client of Upsweep, a service for prefix scans and histograms on GPUs.
+
+with upsweep.connect("127.0.0.1:50051") as client:
+    sums = client.cumsum(x, axis=0)
+"""
+
+from upsweep._aio import AsyncClient
+from upsweep._client import Client
+from upsweep._connect import connect, local
+from upsweep._dtypes import Dtype
+from upsweep._errors import (
+    AbortedError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    IntegerOverflowError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnimplementedError,
+)
+from upsweep._graph import Lazy
+from upsweep._resident import NewResident, Resident
+from upsweep._results import Extrema, Histogram, ScanResult
+
+__all__ = [
+    "AbortedError",
+    "AsyncClient",
+    "Client",
+    "DeadlineExceededError",
+    "Dtype",
+    "Error",
+    "Extrema",
+    "FailedPreconditionError",
+    "Histogram",
+    "IntegerOverflowError",
+    "InternalError",
+    "InvalidArgumentError",
+    "Lazy",
+    "NewResident",
+    "NotFoundError",
+    "Resident",
+    "ResourceExhaustedError",
+    "ScanResult",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "UnimplementedError",
+    "connect",
+    "local",
+]

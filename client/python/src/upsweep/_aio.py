@@ -1,0 +1,81 @@
+"""The client for asyncio: each call is the blocking one, on a thread, and can be cancelled."""
+
+import asyncio
+import contextvars
+import functools
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from upsweep._client import Client
+from upsweep._graph import Lazy
+from upsweep._scope import CANCELLATION, Cancellation
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _coroutine(
+    method: Callable[Concatenate[Client, P], R],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    @functools.wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        cancellation, context = Cancellation(), contextvars.copy_context()
+        context.run(CANCELLATION.set, cancellation)
+        work = self._threads.submit(lambda: context.run(method, self._client, *args, **kwargs))
+        waiter = asyncio.wrap_future(work)
+        try:
+            return await asyncio.shield(waiter)
+        except asyncio.CancelledError:
+            cancellation.cancel()
+            work.cancel()
+            # The caller's arrays are theirs again only once the thread has let go of them.
+            await asyncio.gather(waiter, return_exceptions=True)
+            raise
+
+    return call
+
+
+class AsyncClient:
+    """Takes over a client, and offers its methods as coroutines.
+
+    Up to `max_calls` run at once. The others wait for their turn, before their `timeout` starts.
+    """
+
+    def __init__(self, client: Client, max_calls: int = 64) -> None:
+        self._client = client
+        self._threads = ThreadPoolExecutor(max_calls, thread_name_prefix="upsweep-call")
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._client.close)
+        await asyncio.to_thread(self._threads.shutdown)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def lazy(self, x: Any) -> Lazy:
+        return self._client.lazy(x)
+
+    def is_shared(self, x: Any) -> bool:
+        return self._client.is_shared(x)
+
+    info = _coroutine(Client.info)
+    cumsum = _coroutine(Client.cumsum)
+    cumprod = _coroutine(Client.cumprod)
+    cummin = _coroutine(Client.cummin)
+    cummax = _coroutine(Client.cummax)
+    logcumsumexp = _coroutine(Client.logcumsumexp)
+    recurrence = _coroutine(Client.recurrence)
+    ewma = _coroutine(Client.ewma)
+    scan = _coroutine(Client.scan)
+    histogram = _coroutine(Client.histogram)
+    channel_histograms = _coroutine(Client.channel_histograms)
+    bincount = _coroutine(Client.bincount)
+    run = _coroutine(Client.run)
+    put = _coroutine(Client.put)
+    read = _coroutine(Client.read)
+    write = _coroutine(Client.write)
+    allocate = _coroutine(Client.allocate)

@@ -1,0 +1,71 @@
+"""The keyword arguments that several methods share."""
+
+import dataclasses
+from typing import Any, Literal, Self, TypedDict, get_args
+
+from upsweep._errors import InvalidArgumentError
+
+Device = Literal["auto", "cpu", "gpu"]
+Transport = Literal["auto", "inline", "streamed", "shared"]
+
+MAX_CONNECTIONS = 64
+
+
+class CallOptions(TypedDict, total=False):
+    device: Device
+    # In seconds, for the whole call with its retries.
+    timeout: float | None
+    retry: bool
+    transport: Transport
+    # For a streamed call. None grows with the size.
+    connections: int | None
+
+
+class ScanOptions(CallOptions, total=False):
+    dim: int | None
+    dtype: Any
+    out: Any
+    exclusive: bool
+    reverse: bool
+    include_initial: bool
+    init: Any
+    offsets: Any
+    skip_nan: bool
+    wrap: bool
+
+
+class HistogramOptions(CallOptions, total=False):
+    half_open: bool
+    absolute: bool
+    per_row: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """CallOptions, checked and complete."""
+
+    device: Device = "auto"
+    timeout: float | None = None
+    retry: bool = True
+    transport: Transport = "auto"
+    connections: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("device", self.device, get_args(Device))
+        check_choice("transport", self.transport, get_args(Transport))
+        if self.timeout is not None and not self.timeout >= 0:
+            raise InvalidArgumentError(f"timeout: {self.timeout} must be at least 0, or None")
+        if self.connections is not None and not 1 <= self.connections <= MAX_CONNECTIONS:
+            raise InvalidArgumentError(
+                f"connections: {self.connections} must be from 1 to {MAX_CONNECTIONS}"
+            )
+
+    def but(self, options: CallOptions) -> Self:
+        for name in options.keys() - CallOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        return dataclasses.replace(self, **options) if options else self
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise InvalidArgumentError(f"{name}: {value!r} is none of {', '.join(map(repr, choices))}")

@@ -1,0 +1,69 @@
+"""A server that lives no longer than the process that started it."""
+
+import contextlib
+import os
+import select
+import shutil
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Sequence
+
+from upsweep._errors import UnavailableError
+
+_START_SECONDS = 60
+
+# Runs the server until its own input has a line or ends, as it does even if Python is killed.
+_KEEPER = """
+directory=$1; shift
+"$@" & server=$!
+exec >&- 2>&-
+read -r _
+kill "$server"; wait; rm -rf "$directory"
+"""
+
+# These are meant for a server that others use.
+_NOT_INHERITED = {
+    f"UPSWEEP_{name}"
+    for name in ("TOKENS", "SERVER_CERT", "SERVER_KEY", "CLIENT_CA", "ADVERTISE", "DRAIN_DELAY")
+}
+
+
+def _stop(keeper: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() == owner:  # Not in a child of a fork.
+        with contextlib.suppress(BrokenPipeError):
+            keeper.communicate(b"\n")
+
+
+class PrivateServer:
+    def __init__(self, flags: Sequence[str]) -> None:
+        program = shutil.which("upsweep-server", path=os.environ.get("UPSWEEP_BIN_DIR") or None)
+        if program is None:
+            raise FileNotFoundError(
+                "upsweep-server was not found: put its folder on PATH, or in UPSWEEP_BIN_DIR"
+            )
+        # A socket's path has at most 107 bytes, and gRPC reads it as a URI.
+        parent = tempfile.gettempdir()
+        usable = len(os.fsencode(parent)) <= 70 and not set(parent) & set("%?#,")
+        directory = tempfile.mkdtemp(prefix="upsweep-", dir=parent if usable else "/tmp")
+        self.address = f"unix:{directory}/server.sock"
+        command = [program, f"--listen={self.address}", "--metrics-listen=off", *flags]
+        with tempfile.TemporaryFile() as log:
+            keeper = subprocess.Popen(
+                ["/bin/sh", "-c", _KEEPER, "upsweep-keeper", directory, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env={name: os.environ[name] for name in os.environ.keys() - _NOT_INHERITED},
+                start_new_session=True,  # Ctrl-C cancels a call, and must leave the server.
+            )
+            self.stop = weakref.finalize(self, _stop, keeper, os.getpid())
+            assert keeper.stdout is not None
+            output = select.poll()
+            output.register(keeper.stdout, select.POLLIN)
+            ready = output.poll(1000 * _START_SECONDS)
+            if not (ready and keeper.stdout.readline().startswith(b"listening on ")):
+                self.stop()
+                log.seek(0)
+                reason = log.read().decode(errors="replace").strip()
+                raise UnavailableError(f"{program} did not start: {reason}")

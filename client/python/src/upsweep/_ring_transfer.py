@@ -1,0 +1,178 @@
+"""Runs a job whose chunks pass through rings in shared memory.
+
+The calling thread keeps all the books. Another reads the stream, and the pool's threads copy.
+"""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent import futures
+
+import numpy as np
+
+from upsweep._arrays import Array
+from upsweep._copying import POOL, gather, scatter
+from upsweep._plan import Flow, Plan
+from upsweep._replica import Replica
+from upsweep._scope import Scope
+from upsweep._shared import Region
+from upsweep._stream import Stream, cut_short, elements, in_turns, open_stream, result_flow
+from upsweep.v1 import tensor_pb2
+from upsweep.v1.jobs_pb2 import RunResponse
+from upsweep.v1.transfer_pb2 import Chunk, Consumed, Opened, TransferRequest, TransferResponse
+from upsweep.v1.upsweep_pb2 import Limits
+
+_SMALLEST_RING = 64 << 10
+_LARGEST_REGION = 128 << 20
+# A message costs Python as much as copying megabytes, so each covers this part of a ring.
+_MESSAGES_IN_A_RING = 4
+# Results go out in smaller pieces, as touching new pages is slow and takes many threads.
+_RESULT_PIECE_BYTES = 4 << 20
+
+# Copies under way, oldest first, each with anything to tell the server when it is done.
+_Copies = deque[tuple[futures.Future[None], TransferRequest | None]]
+
+
+def _power_of_two_within(size: int) -> int:
+    return 1 << size.bit_length() >> 1
+
+
+def region_size(plan: Plan, limits: Limits) -> int:
+    """What the plan's rings need, leaving the server room for others; 0 if it has too little."""
+    flows = plan.flows
+    room = min(int(limits.max_shared_bytes * limits.identity_share) // 4, _LARGEST_REGION)
+    enough = max(2 * max(flow.nbytes for flow in flows) - 1, _SMALLEST_RING)
+    ring = _power_of_two_within(min(enough, room // len(flows)))
+    return ring * len(flows) if ring >= _SMALLEST_RING else 0
+
+
+class _Ring:
+    def __init__(self, flow: Flow, region: Region, offset: int, size: int) -> None:
+        flow.message.ring.CopyFrom(tensor_pb2.Ring(region=region.id, offset=offset, size=size))
+        self.flow = flow
+        self.slots = elements(flow, np.frombuffer(region, np.uint8, size, offset))
+        # In elements and scan order: how far the sender has come, and the receiver.
+        self.filled = self.freed = 0
+
+    def copy(self, move: Callable[[Array, int, Array], None], start: int, count: int) -> None:
+        array, at = self.flow.holder.array, start % self.slots.size
+        until_wrap = min(count, self.slots.size - at)
+        move(array, start, self.slots[at : at + until_wrap])
+        if count > until_wrap:
+            move(array, start + until_wrap, self.slots[: count - until_wrap])
+
+
+class _Transfer:
+    def __init__(self, plan: Plan, rings: dict[int, _Ring], stream: Stream, opened: Opened) -> None:
+        self._plan, self._rings, self._stream = plan, rings, stream
+        self._events: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._pieces = deque(self._cut(opened))
+        self._missing = sum(flow.nbytes for flow in plan.outputs)
+        self._sending: _Copies = deque()
+        self._receiving: _Copies = deque()
+
+    def run(self) -> RunResponse:
+        threading.Thread(target=self._read, daemon=True).start()
+        done, ended, closed = None, False, False
+        try:
+            while not ended or self._receiving:
+                self._fill()
+                event = self._events.get()
+                if isinstance(event, Exception):
+                    raise event
+                if isinstance(event, TransferResponse):
+                    done = event.done if event.HasField("done") else done
+                    self._take(event)
+                ended |= event is None
+                self._announce(self._sending)
+                self._announce(self._receiving)
+                busy = self._pieces or self._sending or self._missing or self._receiving
+                if not (busy or closed):
+                    closed = True
+                    self._stream.close_our_side()
+        finally:
+            # Once the call has ended, nothing may write to its results.
+            copies = [copy for copy, _ in (*self._sending, *self._receiving)]
+            futures.wait([copy for copy in copies if not copy.cancel()])
+        if done is None or self._missing:
+            raise cut_short()
+        return done
+
+    def _cut(self, opened: Opened) -> Iterator[tuple[_Ring, int]]:
+        for flows in self._plan.inputs:
+            piece = self._rings[flows[0].message.operand].slots.nbytes // _MESSAGES_IN_A_RING
+            for flow, _, count in in_turns(flows, opened, piece):
+                yield self._rings[flow.message.operand], count
+
+    def _read(self) -> None:
+        try:
+            for reply, _ in self._stream:
+                self._events.put(reply)
+            self._events.put(None)
+        except Exception as error:
+            self._events.put(error)
+
+    def _fill(self) -> None:
+        while self._pieces:
+            ring, count = self._pieces[0]
+            if ring.filled + count > ring.freed + ring.slots.size:
+                return
+            self._pieces.popleft()
+            flow, start = ring.flow, ring.flow.start(ring.filled, count)
+            ring.filled += count
+            chunk = Chunk(
+                operand=flow.message.operand,
+                offset=start * flow.itemsize,
+                size=count * flow.itemsize,
+            )
+            copy = POOL.submit(ring.copy, gather, start, count)
+            self._track(self._sending, copy, TransferRequest(chunk=chunk))
+
+    def _take(self, reply: TransferResponse) -> None:
+        if reply.HasField("consumed"):
+            ring = self._rings[reply.consumed.operand]
+            ring.freed = reply.consumed.size // ring.flow.itemsize
+        elif reply.HasField("chunk"):
+            flow = result_flow(self._plan.outputs, reply.chunk, reply.chunk.size)
+            self._missing -= reply.chunk.size
+            self._drain(self._rings[reply.chunk.operand], reply.chunk.size // flow.itemsize)
+
+    def _drain(self, ring: _Ring, arrived: int) -> None:
+        flow, end = ring.flow, ring.filled + arrived
+        while ring.filled < end:
+            count = min(_RESULT_PIECE_BYTES // flow.itemsize, end - ring.filled)
+            copy = POOL.submit(ring.copy, scatter, flow.start(ring.filled, count), count)
+            ring.filled += count
+            news = None
+            if ring.filled - ring.freed >= ring.slots.size // _MESSAGES_IN_A_RING:
+                ring.freed = ring.filled
+                consumed = Consumed(operand=flow.message.operand, size=ring.freed * flow.itemsize)
+                news = TransferRequest(consumed=consumed)
+            self._track(self._receiving, copy, news)
+
+    def _track(
+        self, copies: _Copies, copy: futures.Future[None], news: TransferRequest | None
+    ) -> None:
+        copies.append((copy, news))
+        copy.add_done_callback(self._events.put)
+
+    def _announce(self, copies: _Copies) -> None:
+        while copies and copies[0][0].done():
+            copy, news = copies.popleft()
+            copy.result()
+            if news is not None:
+                self._stream.send(news)
+
+
+def through_rings(plan: Plan, replica: Replica, region: Region, scope: Scope) -> RunResponse:
+    flows = plan.flows
+    size = _power_of_two_within(len(region) // len(flows))
+    rings = {
+        flow.message.operand: _Ring(flow, region, position * size, size)
+        for position, flow in enumerate(flows)
+    }
+    with open_stream(replica, 0, scope) as stream:
+        opened = stream.open(TransferRequest(open=plan.request))
+        plan.begin()
+        return _Transfer(plan, rings, stream, opened).run()

@@ -1,0 +1,43 @@
+"""The first pass of a streamed histogram: the range that the server would find by itself."""
+
+import math
+
+import numpy as np
+
+from upsweep._arrays import Array, widen
+from upsweep._copying import POOL, parts
+from upsweep._dtypes import Dtype
+from upsweep._scope import Scope
+
+_BLOCK_ELEMENTS = 1 << 20
+
+
+def _extremes(samples: Array, dtype: Dtype, absolute: bool) -> list[float]:
+    """The least and the greatest finite sample, or nothing. Integers stay exact."""
+    # NumPy compares float16 in software.
+    samples = samples.astype(np.float32) if dtype is Dtype.F16 else widen(samples, dtype)
+    if absolute:
+        samples = np.abs(samples)
+        if samples.dtype.kind == "i":  # The lowest integer's magnitude wrapped around.
+            samples = samples.view(f"u{samples.itemsize}")
+    found = [samples.min().item(), samples.max().item()]
+    if all(map(math.isfinite, found)):
+        return found
+    samples = samples[np.isfinite(samples)]
+    return [samples.min().item(), samples.max().item()] if samples.size else []
+
+
+def sample_range(samples: Array, dtype: Dtype, absolute: bool, scope: Scope) -> tuple[float, float]:
+    def search(start: int) -> list[float]:
+        scope.check()
+        block = parts(samples, start, min(start + _BLOCK_ELEMENTS, samples.size))
+        return [value for part in block for value in _extremes(part, dtype, absolute)]
+
+    blocks = POOL.map(search, range(0, samples.size, _BLOCK_ELEMENTS))
+    found = [value for block in blocks for value in block] or [0, 1]
+    least, greatest = min(found), max(found)
+    low, high = float(least), float(greatest)
+    return (
+        math.nextafter(low, -math.inf) if low > least else low,
+        math.nextafter(high, math.inf) if high < greatest else high,
+    )

@@ -1,0 +1,80 @@
+"""A call's deadline, and its cancellation from another thread."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
+
+from upsweep._errors import DeadlineExceededError
+
+# gRPC takes a longer timeout for one that has passed.
+_LONGEST_SECONDS = 1e8
+
+
+class Cancellation:
+    def __init__(self) -> None:
+        self.requested = threading.Event()
+        self._lock = threading.Lock()
+        self._stops: list[Callable[[], object]] = []
+
+    def cancel(self) -> None:
+        with self._lock:
+            self.requested.set()
+            for stop in self._stops:
+                stop()
+
+    @contextlib.contextmanager
+    def stopping(self, stop: Callable[[], object]) -> Iterator[None]:
+        with self._lock:
+            self._stops.append(stop)
+            if self.requested.is_set():
+                stop()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._stops.remove(stop)
+
+
+# Set around a blocking call that runs for a coroutine.
+CANCELLATION: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
+
+
+class Scope:
+    def __init__(self, timeout: float | None) -> None:
+        self.cancellation = CANCELLATION.get()
+        self._timeout = timeout
+        self._start = time.monotonic()
+
+    def remaining(self) -> float | None:
+        if self._timeout is None:
+            return None
+        return min(self._timeout - (time.monotonic() - self._start), _LONGEST_SECONDS)
+
+    def within(self, seconds: float) -> "Scope":
+        return Scope(min(seconds, self.remaining() or seconds))
+
+    def check(self) -> None:
+        if self.cancellation and self.cancellation.requested.is_set():
+            raise CancelledError
+        if not self.outlasts(0):
+            raise DeadlineExceededError(f"the call did not end within {self._timeout} s")
+
+    def outlasts(self, seconds: float) -> bool:
+        remaining = self.remaining()
+        return remaining is None or remaining > seconds
+
+    def sleep(self, seconds: float) -> None:
+        (self.cancellation or Cancellation()).requested.wait(seconds)
+        self.check()
+
+    @contextlib.contextmanager
+    def owning(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Stops an RPC when the call is cancelled, and when the block ends, as on Ctrl-C."""
+        try:
+            with (self.cancellation or Cancellation()).stopping(stop):
+                yield
+        finally:
+            stop()

@@ -1,0 +1,158 @@
+"""Runs a job whose chunks travel over one or more connections."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from upsweep._copying import gather, parts, scatter
+from upsweep._errors import Error
+from upsweep._plan import Flow, Plan
+from upsweep._replica import Replica
+from upsweep._scope import Scope
+from upsweep._stream import (
+    Stream,
+    cut_short,
+    elements,
+    in_turns,
+    open_stream,
+    result_flow,
+    with_data,
+)
+from upsweep.v1.jobs_pb2 import RunResponse
+from upsweep.v1.transfer_pb2 import Chunk, Opened, TransferRequest
+
+CHUNK_BYTES = 1 << 20
+
+
+def default_connections(plan: Plan) -> int:
+    """One for each 16 MiB. The GIL leaves no use for more than a few."""
+    return min(max(sum(flow.nbytes for flow in plan.flows) >> 24, 1), 4)
+
+
+def _encode(flow: Flow, start: int, count: int) -> bytes:
+    array, storage = flow.holder.array, flow.holder.dtype.storage
+    if array.flags.c_contiguous and array.dtype == storage:
+        (data,) = parts(array, start, start + count)
+    else:
+        data = np.empty(count, storage)
+        gather(array, start, data)
+    return with_data(Chunk(operand=flow.message.operand, offset=start * flow.itemsize), data)
+
+
+class _Transfer:
+    """What the streams of one transfer share. Each takes the next chunk when it has room."""
+
+    def __init__(self, plan: Plan, opened: Opened, chunk_bytes: int, scope: Scope) -> None:
+        self._plan, self._ticket, self._scope = plan, opened.ticket, scope
+        self._cuts = (cut for flows in plan.inputs for cut in in_turns(flows, opened, chunk_bytes))
+        self._changed = threading.Condition()
+        self._missing = sum(flow.nbytes for flow in plan.outputs)
+        self._failure: Exception | None = None
+        self._over = False
+        self._streams: list[Stream] = []
+        self._threads: list[threading.Thread] = []
+        self._joining = self._joined = 0
+
+    def carry(self, stream: Stream) -> RunResponse | None:
+        stream.send_all(_encode(*cut) for cut in iter(self._next_cut, None))
+        stream.close_our_side()
+        done = None
+        for reply, data in stream:
+            if reply.HasField("done"):
+                done = reply.done
+            elif reply.HasField("chunk"):
+                flow = result_flow(self._plan.outputs, reply.chunk, len(data))
+                scatter(
+                    flow.holder.array, reply.chunk.offset // flow.itemsize, elements(flow, data)
+                )
+                with self._changed:
+                    self._missing -= len(data)
+        return done
+
+    def add_stream(self, routes: Sequence[Replica], connection: int) -> None:
+        thread = threading.Thread(target=self._join, args=(routes, connection), daemon=True)
+        with self._changed:
+            self._joining += 1
+        thread.start()
+        self._threads.append(thread)
+
+    def await_results(self) -> None:
+        """Does not wait for a stream that is still connecting, unless it may hold the rest."""
+        with self._changed:
+            self._changed.wait_for(lambda: not (self._joining if self._missing else self._joined))
+        if self._missing:
+            raise self._failure or cut_short()
+
+    def end(self) -> None:
+        """Once this returns, nothing writes to the results."""
+        with self._changed:
+            self._over = True
+        for stream in self._streams:
+            stream.cancel()
+        for thread in self._threads:
+            thread.join()
+
+    def _next_cut(self) -> tuple[Flow, int, int] | None:
+        with self._changed:
+            return next(self._cuts, None)
+
+    def _join(self, routes: Sequence[Replica], connection: int) -> None:
+        try:
+            any(self._try_route(replica, connection) for replica in routes)
+        except Exception as error:
+            self._failure = error
+        finally:
+            with self._changed:
+                self._joining -= 1
+                self._changed.notify()
+
+    def _try_route(self, replica: Replica, connection: int) -> bool:
+        with open_stream(replica, connection, self._scope) as stream:
+            with self._changed:
+                if self._over:
+                    return True
+                self._streams.append(stream)
+            try:
+                stream.open(TransferRequest(join=self._ticket))
+            except Error:
+                return False  # The other streams do without it.
+            with self._counted():
+                self.carry(stream)
+        return True
+
+    @contextlib.contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._changed:
+            self._joined += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._joined -= 1
+
+
+def over_connections(
+    plan: Plan,
+    replica: Replica,
+    routes: Callable[[str], Sequence[Replica]],
+    connections: int,
+    chunk_bytes: int,
+    scope: Scope,
+) -> RunResponse:
+    # Connection 0 stays free for small calls.
+    with open_stream(replica, 1, scope) as stream:
+        opened = stream.open(TransferRequest(open=plan.request))
+        plan.begin()
+        transfer = _Transfer(plan, opened, chunk_bytes, scope)
+        try:
+            for connection in range(2, connections + 1):
+                transfer.add_stream(routes(opened.replica), connection)
+            done = transfer.carry(stream)
+            if done is None:
+                raise cut_short()
+            transfer.await_results()
+            return done
+        finally:
+            transfer.end()

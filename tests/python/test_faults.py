@@ -1,0 +1,224 @@
+"""Replicas, retries, deadlines and cut streams."""
+
+import concurrent.futures
+import contextlib
+import socket
+import threading
+
+import grpc
+import numpy as np
+import pytest
+from programs import assert_same, start_server
+from relay import Relay
+from support import SMALL_LIMITS, calls, eventually, metric, whole_numbers
+
+import upsweep
+from upsweep.v1.transfer_pb2 import TransferResponse
+from upsweep.v1.upsweep_pb2 import InfoResponse
+
+LARGE = whole_numbers(1_000_000)
+
+
+@pytest.fixture
+def replicas():
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(start_server("--devices=cpu", *SMALL_LIMITS)) for _ in range(2)]
+
+
+def kill(server):
+    server.process.kill()
+    server.process.wait()
+
+
+def test_calls_spread_over_a_list_and_outlive_a_replica(replicas):
+    with upsweep.connect(", ".join(server.address for server in replicas)) as client:
+        for _ in range(4):
+            assert client.cumsum([1, 2]) == [1, 3]
+            assert_same(client.cumsum(LARGE), LARGE.cumsum())
+            assert client.cumsum([1, 2]) == [1, 3]
+        assert [calls(server, "Run") for server in replicas] == [4, 4]
+        kill(replicas[0])
+        for _ in range(3):
+            assert_same(client.cumsum(LARGE), LARGE.cumsum())
+
+
+def test_a_name_stands_for_all_its_addresses_and_is_looked_up_again(monkeypatch):
+    listed, look_up = ["127.0.0.1"], socket.getaddrinfo
+
+    def with_our_name(host, *rest, **options):
+        hosts = listed if host == "replicas.test" else [host]
+        return [entry for each in hosts for entry in look_up(each, *rest, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", with_our_name)
+    monkeypatch.setattr("upsweep._replicas._RESOLVE_SECONDS", 0.05)
+    with start_server("--devices=cpu") as first:
+        port = first.address.split(":")[1]
+        with (
+            start_server("--devices=cpu", listen=f"127.0.0.2:{port}") as second,
+            upsweep.connect(f"replicas.test:{port}") as client,
+        ):
+            assert client.cumsum([1, 2]) == [1, 3]
+            listed.append("127.0.0.2")
+            eventually(lambda: client.cumsum([1]) and calls(second, "Run"))
+
+
+def test_resident_tensors_stay_together_and_say_when_their_replica_is_gone(replicas):
+    with upsweep.connect(",".join(server.address for server in replicas)) as client:
+        x, a = client.put([1.0, 1.0]), client.put([2.0, 3.0])
+        for _ in range(3):
+            assert client.read(client.recurrence(x, a)) == [1, 4]
+        (home,) = (server for server in replicas if calls(server, "Run"))
+        kill(home)
+        with pytest.raises(upsweep.UnavailableError, match=f"tensor was on {home.address}"):
+            client.read(x, retry=False)
+        assert client.read(client.put([5])) == [5]
+
+
+def test_a_restart_ends_resident_tensors_and_nothing_else():
+    with start_server("--devices=cpu") as first, upsweep.connect(first.address) as client:
+        resident, shared = client.put([1]), client.allocate(len(LARGE), "f4")
+        shared[...] = LARGE
+        client.cumsum(LARGE)
+        kill(first)
+        with start_server("--devices=cpu", listen=first.address):
+            assert_same(client.cumsum(shared), LARGE.cumsum())
+            with pytest.raises(upsweep.NotFoundError, match="ends with that replica"):
+                client.read(resident)
+
+
+def test_a_transfer_spreads_over_connections(server):
+    with Relay(server) as relay, upsweep.connect(relay.address, transport="streamed") as client:
+        x = whole_numbers(8_000_000, "u1")
+        assert_same(client.cumsum(x, connections=3), x.cumsum())
+        assert relay.connections == 1 + 3
+
+
+@pytest.mark.parametrize("transport", ["auto", "streamed"])
+def test_behind_a_balancer_that_splits_the_connections(replicas, transport):
+    with Relay(*replicas) as relay, upsweep.connect(relay.address, transport=transport) as client:
+        for _ in range(2):
+            assert_same(client.cumsum(LARGE, connections=4), LARGE.cumsum())
+            relay.cut()
+        # Small or large, a call must find the tensor or say why not.
+        with contextlib.suppress(upsweep.NotFoundError):
+            assert_same(client.read(client.put(LARGE)[:9]), LARGE[:9])
+
+
+def test_an_advertised_address_leads_past_the_balancer(server):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    with (
+        start_server("--devices=cpu", f"--advertise={address}", listen=address) as holder,
+        Relay(holder, server) as relay,
+        upsweep.connect(relay.address) as client,
+    ):
+        resident = client.put([1, 2])
+        relay.cut()
+        assert client.read(resident) == [1, 2]
+
+
+def test_a_cut_transfer_is_repeated_or_an_error(server):
+    with Relay(server) as relay, upsweep.connect(relay.address, transport="streamed") as client:
+        relay.cut_after(1_000_000)
+        assert_same(client.cumsum(LARGE, connections=2), LARGE.cumsum())
+        relay.cut_after(1_000_000)
+        with pytest.raises((upsweep.UnavailableError, upsweep.AbortedError)):
+            client.cumsum(LARGE, retry=False)
+        x = LARGE.copy()
+        relay.cut_after(1_000_000)
+        with pytest.raises(upsweep.UnavailableError, match="not repeated"):
+            client.cumsum(x, out=x)
+
+
+@pytest.mark.parametrize("place", ["resident", "shared"])
+def test_a_lost_reply_repeats_no_step_that_ran_in_place(server, place):
+    with Relay(server) as relay, upsweep.connect(relay.address, device="cpu") as client:
+        x = client.allocate(3)
+        x[...] = 1
+        x = client.put(x) if place == "resident" else x
+        relay.cut_once(lambda data: b"cpu" in data)
+        assert_same(client.cumsum(x, out=np.empty(3)), [1.0, 2, 3])
+        assert relay.connections == 2
+        client.cumsum([1])
+        relay.cut_once(lambda data: b"cpu" in data)
+        with pytest.raises(upsweep.UnavailableError, match="not repeated"):
+            client.cumsum(x, out=x)
+        assert_same(client.read(x) if place == "resident" else x, [1.0, 2, 3])
+
+
+def test_a_full_server_names_its_limit_and_is_tried_again():
+    with (
+        start_server("--devices=cpu", "--max-streams=1", *SMALL_LIMITS) as server,
+        Relay(server) as relay,
+        upsweep.connect(relay.address, transport="streamed") as slow,
+        upsweep.connect(server.address) as client,
+        concurrent.futures.ThreadPoolExecutor() as threads,
+    ):
+        slow.cumsum([1], transport="auto")
+        resume = threading.Event()
+        relay.on_reply = lambda _: resume.wait(60)
+        held = threads.submit(slow.cumsum, LARGE)
+        eventually(lambda: metric(server, "upsweep_limit_used", limit="max_streams"))
+        with pytest.raises(upsweep.ResourceExhaustedError) as refusal:
+            client.cumsum(LARGE, retry=False)
+        assert (refusal.value.limit, refusal.value.retry_later) == ("max_streams", True)
+        patient = threads.submit(client.cumsum, LARGE)
+        eventually(lambda: calls(server, "Transfer", "RESOURCE_EXHAUSTED") > 1)
+        resume.set()
+        assert_same(patient.result(), LARGE.cumsum())
+        assert_same(held.result(), LARGE.cumsum())
+
+
+@pytest.mark.parametrize("transport", ["inline", "streamed", "shared"])
+def test_a_deadline(server, transport):
+    with Relay(server) as relay, upsweep.connect(relay.address, transport=transport) as client:
+        client.cumsum([1])
+        resume = threading.Event()
+        relay.on_reply = lambda _: resume.wait(60)
+        with pytest.raises(upsweep.DeadlineExceededError):
+            client.cumsum([1], timeout=0.2)
+        resume.set()
+        assert client.cumsum([1, 1], timeout=float("inf")) == [1, 2]
+
+
+def test_no_server_and_no_address(tmp_path):
+    with pytest.raises(ConnectionError, match="/none is unavailable"):
+        upsweep.connect(f"unix:{tmp_path}/none").cumsum([1], timeout=1)
+    for address in ("localhost", "http://localhost:80", "localhost:99999", "localhost:1,"):
+        with pytest.raises(ValueError, match="neither HOST:PORT nor unix:PATH"):
+            upsweep.connect(address)
+
+
+HALF = TransferResponse(chunk={"operand": 2}, data=bytes(8))
+
+
+@pytest.mark.parametrize(
+    ("replies", "error"),
+    [
+        ([HALF], upsweep.AbortedError),
+        ([HALF, TransferResponse(done={})], upsweep.AbortedError),
+        (
+            [TransferResponse(chunk={"operand": 2, "offset": 16}, data=bytes(8))],
+            upsweep.InternalError,
+        ),
+    ],
+)
+def test_a_stream_that_ends_well_but_short_is_an_error(replies, error):
+    def transfer(*_):
+        for reply in (TransferResponse(opened={}), *replies):
+            yield reply.SerializeToString()
+
+    info = InfoResponse(limits={"max_request_bytes": 1 << 20}).SerializeToString()
+    methods = {
+        "Info": grpc.unary_unary_rpc_method_handler(lambda *_: info),
+        "Transfer": grpc.stream_stream_rpc_method_handler(transfer),
+    }
+    handler = grpc.method_handlers_generic_handler("upsweep.v1.Upsweep", methods)
+    faulty = grpc.server(concurrent.futures.ThreadPoolExecutor(2), [handler])
+    address = f"127.0.0.1:{faulty.add_insecure_port('127.0.0.1:0')}"
+    faulty.start()
+    try:
+        with upsweep.connect(address, retry=False) as client, pytest.raises(error):
+            client.cumsum([1, 2], transport="streamed")
+    finally:
+        faulty.stop(None)
