@@ -1,9 +1,43 @@
-add_library(upsweep_client STATIC src/address.cc src/client.cc src/names.cc src/tensor.cc
-                                  src/wire.cc)
+# Tensors alone, for code that reads files and needs no gRPC.
+add_library(upsweep_tensor STATIC src/tensor.cc)
+add_library(upsweep::tensor ALIAS upsweep_tensor)
+target_compile_features(upsweep_tensor PUBLIC cxx_std_20)
+target_include_directories(
+  upsweep_tensor
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(upsweep_tensor PUBLIC absl::status absl::statusor absl::strings)
+
+add_library(
+  upsweep_client STATIC
+  src/address.cc
+  src/background.cc
+  src/client.cc
+  src/collector.cc
+  src/credentials.cc
+  src/decode.cc
+  src/delivery.cc
+  src/encode.cc
+  src/feeder.cc
+  src/info.cc
+  src/job.cc
+  src/lease.cc
+  src/names.cc
+  src/operands.cc
+  src/placer.cc
+  src/region.cc
+  src/replica.cc
+  src/resident.cc
+  src/retry.cc
+  src/rpc.cc
+  src/sample_range.cc
+  src/service.cc
+  src/session.cc
+  src/shapes.cc
+  src/transfer.cc
+  src/transfer_stream.cc)
 add_library(upsweep::client ALIAS upsweep_client)
-target_compile_features(upsweep_client PUBLIC cxx_std_20)
-target_include_directories(upsweep_client PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(
   upsweep_client
-  PUBLIC absl::status absl::statusor absl::strings absl::time
-  PRIVATE upsweep::proto absl::synchronization)
+  PUBLIC upsweep::tensor absl::time
+  PRIVATE upsweep::proto absl::cleanup absl::cord absl::function_ref Threads::Threads)

@@ -31,6 +31,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr int kMaxRequestBytes = 1 << 20;
+const CallOptions kInline = {.transport = Transport::kInline};
 
 void ExpectError(const absl::Status& status, StatusCode code, const std::string& text) {
   EXPECT_EQ(status.code(), code) << status;
@@ -227,12 +228,15 @@ TEST_F(ClientTest, AcceptsAReplyPastGrpcsDefaultLimit) {
   EditScanReplies([](v1::ScanResponse& reply) {
     FillWithZeros(reply.mutable_output(), Dtype::kU64, {kCount});
   });
-  EXPECT_EQ(client_->Scan(Operator::kSum, std::vector<uint8_t>(kCount)).value().output.size(),
+  EXPECT_EQ(client_->Scan(Operator::kSum, std::vector<uint8_t>(kCount), {}, kInline)
+                .value()
+                .output.size(),
             kCount);
 }
 
 TEST_F(ClientTest, ExplainsARequestPastTheServersLimit) {
-  ExpectError(client_->Scan(Operator::kSum, std::vector<uint8_t>(kMaxRequestBytes + 1)).status(),
+  ExpectError(client_->Scan(Operator::kSum, std::vector<uint8_t>(kMaxRequestBytes + 1), {}, kInline)
+                  .status(),
               StatusCode::kResourceExhausted, "--max-request-bytes");
 }
 
@@ -252,7 +256,7 @@ TEST_F(ClientTest, RefusesAScanReplyThatDoesNotFit) {
   expect({.dtype = Dtype::kF64}, "output: its type is f32, not f64");
   expect({.totals = Totals::kOnly}, "totals: it is missing");
   expect({.indices = true}, "indices: it is missing");
-  expect({.axis = 1}, "axis is invalid");
+  expect({.axis = 1}, "has no meaning");
   EditScanReplies([](auto& reply) { reply.mutable_output()->mutable_data()->pop_back(); });
   expect({}, "takes 12 bytes, but there are 11");
   EditScanReplies(
@@ -331,11 +335,11 @@ TEST(ConnectTest, NamesAnAddressThatIsMalformedOrSilent) {
 TEST(ConnectTest, TellsLocalAddressesFromOthers) {
   for (const char* address : {"127.0.0.1:1", "127.8.0.2:1", "LocalHost:1", "[::1]:1", "unix:/a",
                               "dns:///localhost:1", "ipv6:[::1]:1", "0.0.0.0:1"}) {
-    EXPECT_TRUE(internal::IsLocalAddress(address)) << address;
+    EXPECT_TRUE(internal::ParseAddress(address).value().IsLocal()) << address;
   }
   for (const char* address :
        {"192.0.2.1:1", "127.example:1", "localhost.example:1", "[2001:db8::1]:1"}) {
-    EXPECT_FALSE(internal::IsLocalAddress(address)) << address;
+    EXPECT_FALSE(internal::ParseAddress(address).value().IsLocal()) << address;
   }
 }
 

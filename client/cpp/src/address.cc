@@ -1,26 +1,23 @@
 #include "client/cpp/src/address.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <netinet/in.h>
 
-#include <string>
+#include <array>
+#include <cstdint>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/status_macros.h"
 
 namespace upsweep::internal {
 
-bool IsLocalAddress(absl::string_view address) {
-  if (absl::StartsWith(address, "unix:") || absl::StartsWith(address, "unix-abstract:")) {
-    return true;
-  }
-  for (const absl::string_view scheme : {"dns:///", "dns:", "ipv4:", "ipv6:"}) {
-    if (absl::ConsumePrefix(&address, scheme)) break;
-  }
-  const char host_end = absl::ConsumePrefix(&address, "[") ? ']' : ':';
-  const std::string host = absl::AsciiStrToLower(address.substr(0, address.find(host_end)));
-
+bool Address::IsLocal() const {
   // Connecting to the wildcard address, which a server may print, reaches this host too.
   if (in_addr v4{}; inet_pton(AF_INET, host.c_str(), &v4) == 1) {
     return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET || v4.s_addr == INADDR_ANY;
@@ -28,7 +25,67 @@ bool IsLocalAddress(absl::string_view address) {
   if (in6_addr v6{}; inet_pton(AF_INET6, host.c_str(), &v6) == 1) {
     return IN6_IS_ADDR_LOOPBACK(&v6) || IN6_IS_ADDR_UNSPECIFIED(&v6);
   }
-  return host == "localhost" || absl::EndsWith(host, ".localhost");
+  return is_unix() || absl::EqualsIgnoreCase(host, "localhost");
+}
+
+bool Address::HasHostName() const {
+  in_addr v4{};
+  return !is_unix() && !absl::StrContains(host, ":") && inet_pton(AF_INET, host.c_str(), &v4) != 1;
+}
+
+absl::StatusOr<Address> ParseAddress(absl::string_view text) {
+  const absl::Status malformed = absl::InvalidArgumentError(
+      absl::StrCat("the address \"", text, "\" is neither HOST:PORT nor unix:PATH"));
+  if (absl::EndsWith(text, ":")) return malformed;
+  if (absl::StartsWith(text, "unix:") || absl::StartsWith(text, "unix-abstract:")) {
+    return Address{.text = std::string(text)};
+  }
+  for (const absl::string_view scheme : {"dns:///", "ipv4:", "ipv6:"}) {
+    absl::ConsumePrefix(&text, scheme);
+  }
+  const size_t colon = text.rfind(':');
+  if (colon == absl::string_view::npos) return malformed;
+  absl::string_view host = text.substr(0, colon);
+  const absl::string_view port = text.substr(colon + 1);
+  const bool bracketed = absl::ConsumePrefix(&host, "[") && absl::ConsumeSuffix(&host, "]");
+  uint32_t number = 0;
+  if (host.empty() || host.find_first_of(bracketed ? "/ " : ":/ ") != absl::string_view::npos ||
+      !absl::SimpleAtoi(port, &number) || number > UINT16_MAX) {
+    return malformed;
+  }
+  return Address{std::string(text), std::string(host), std::string(port)};
+}
+
+absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list) {
+  std::vector<Address> addresses;
+  for (const absl::string_view entry : absl::StrSplit(list, ',')) {
+    if (!addresses.empty() && addresses.back().is_unix() && !absl::StrContains(entry, ":")) {
+      absl::StrAppend(&addresses.back().text, ",", entry);  // The comma is part of a path.
+      continue;
+    }
+    ASSIGN_OR_RETURN(Address address, ParseAddress(absl::StripAsciiWhitespace(entry)));
+    addresses.push_back(std::move(address));
+  }
+  return addresses;
+}
+
+std::vector<Address> LookUp(const Address& address) {
+  const addrinfo hints{.ai_flags = AI_ADDRCONFIG, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (getaddrinfo(address.host.c_str(), nullptr, &hints, &first) != 0) return {};
+  std::vector<Address> found;
+  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> host{};
+    if (getnameinfo(entry->ai_addr, entry->ai_addrlen, host.data(), host.size(), nullptr, 0,
+                    NI_NUMERICHOST) != 0) {
+      continue;
+    }
+    const bool v6 = entry->ai_family == AF_INET6;
+    found.push_back({absl::StrCat(v6 ? "[" : "", host.data(), v6 ? "]:" : ":", address.port),
+                     host.data(), address.port});
+  }
+  freeaddrinfo(first);
+  return found;
 }
 
 }  // namespace upsweep::internal

@@ -1,173 +1,176 @@
 #include "upsweep/client.h"
 
-#include <grpcpp/client_context.h>
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-#include <grpcpp/support/channel_arguments.h>
-
 #include <memory>
-#include <mutex>
-#include <string>
+#include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/synchronization/notification.h"
-#include "client/cpp/src/address.h"
-#include "client/cpp/src/wire.h"
-#include "upsweep/v1/upsweep.grpc.pb.h"
+#include "client/cpp/src/delivery.h"
+#include "client/cpp/src/info.h"
+#include "client/cpp/src/job.h"
+#include "client/cpp/src/promise.h"
+#include "client/cpp/src/region.h"
+#include "client/cpp/src/retry.h"
+#include "client/cpp/src/service.h"
+#include "client/status_macros.h"
 
 namespace upsweep {
 namespace {
 
-// One gRPC connection that carries operands inside its messages.
-struct InlineTransport {
-  std::string address;
-  std::unique_ptr<v1::Upsweep::Stub> stub;
-};
+using internal::Route;
 
-// gRPC's own messages name neither the server nor the remedy.
-absl::Status Explain(const grpc::Status& status, const std::string& address, size_t request_bytes) {
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
-  std::string message = status.error_message();
-  if (code == absl::StatusCode::kUnavailable) {
-    message = absl::StrCat("the server at ", address, " is unavailable: ", message);
-  } else if (code == absl::StatusCode::kDeadlineExceeded) {
-    message = absl::StrCat("the server at ", address, " did not answer before the deadline");
-  } else if (code == absl::StatusCode::kResourceExhausted &&
-             absl::StrContains(message, "larger than max")) {
-    message =
-        absl::StrCat("the request is ", request_bytes, " bytes, more than the server at ", address,
-                     " takes; send less, or raise its --max-request-bytes (", message, ")");
+// The whole of a chain's result, or that of its only step.
+template <typename Result>
+absl::StatusOr<Result> Extract(absl::StatusOr<ChainResult> chain) {
+  if constexpr (std::same_as<Result, ChainResult>) {
+    return chain;
+  } else {
+    if (!chain.ok()) return chain.status();
+    auto& result = std::get<Result>(chain->steps.front());
+    if constexpr (requires { result.execution; }) result.execution = std::move(chain->execution);
+    return std::move(result);
   }
-  return {code, message};
 }
 
-template <typename Request, typename Response, typename Result>
-class UnaryCall final : public internal::CallState<Result> {
- public:
-  using Exchange = internal::Exchange<Request, Response, Result>;
+template <typename Result>
+Call<Result> Start(std::shared_ptr<internal::Service> service, Chain chain,
+                   const CallOptions& call) {
+  const auto promise = std::make_shared<internal::Promise<Result>>();
+  internal::StartJob(std::move(service), std::move(chain), call, promise->stop_token(),
+                     [promise](absl::StatusOr<ChainResult> result) {
+                       promise->Keep(Extract<Result>(std::move(result)));
+                     });
+  return promise->MakeCall();
+}
 
-  // `start` begins the RPC on the stub's callback interface.
-  template <typename Start>
-  UnaryCall(std::shared_ptr<const InlineTransport> transport, absl::StatusOr<Exchange> exchange,
-            const CallOptions& options, Start start)
-      : transport_(std::move(transport)), exchange_(std::move(exchange)) {
-    if (!exchange_.ok()) {
-      done_.Notify();
-      return;
-    }
-    if (options.deadline != absl::InfiniteFuture()) {
-      context_.set_deadline(absl::ToChronoTime(options.deadline));
-    }
-    start(*transport_->stub->async(), &context_, &exchange_->request, &response_,
-          [this](grpc::Status status) {
-            status_ = std::move(status);
-            done_.Notify();
-          });
-  }
+Chain OneScan(Operator op, const Operand& input, const ScanOptions& options) {
+  Chain chain;
+  chain.Scan(op, input, options);
+  return chain;
+}
 
-  ~UnaryCall() override {
-    Cancel();
-    done_.WaitForNotification();
-  }
+Chain OneHistogram(const Operand& input, const HistogramOptions& options) {
+  Chain chain;
+  chain.Histogram(input, options);
+  return chain;
+}
 
-  bool WaitFor(absl::Duration timeout) override {
-    return done_.WaitForNotificationWithTimeout(timeout);
-  }
+absl::StatusOr<CopyResult> Copy(const Client& client, const Operand& input, const Output& out,
+                                const CallOptions& call, Device device = Device::kAuto) {
+  Chain chain;
+  chain.Copy(input, out, device);
+  return Extract<CopyResult>(client.Run(chain, call));
+}
 
-  void Cancel() override {
-    if (!done_.HasBeenNotified()) context_.TryCancel();
-  }
-
-  absl::StatusOr<Result> Get() override {
-    done_.WaitForNotification();
-    std::call_once(decoded_, [this] { result_ = Decode(); });
-    return result_;
-  }
-
- private:
-  absl::StatusOr<Result> Decode() {
-    if (!exchange_.ok()) return exchange_.status();
-    if (status_.ok()) return exchange_->decode(response_);
-    return Explain(status_, transport_->address, exchange_->request.ByteSizeLong());
-  }
-
-  const std::shared_ptr<const InlineTransport> transport_;
-  const absl::StatusOr<Exchange> exchange_;
-  grpc::ClientContext context_;
-  // gRPC owns these two until `done_`.
-  Response response_;
-  grpc::Status status_;
-  absl::Notification done_;
-  std::once_flag decoded_;
-  absl::StatusOr<Result> result_;
-};
-
-template <typename Request, typename Response, typename Result, typename Start>
-Call<Result> StartCall(std::shared_ptr<const InlineTransport> transport,
-                       absl::StatusOr<internal::Exchange<Request, Response, Result>> exchange,
-                       const CallOptions& options, Start start) {
-  return Call<Result>(std::make_unique<UnaryCall<Request, Response, Result>>(
-      std::move(transport), std::move(exchange), options, start));
+absl::StatusOr<ServerInfo> Describe(internal::Service& service, const CallOptions& call,
+                                    std::stop_token stop) {
+  const internal::Scope scope{call.deadline, std::move(stop)};
+  absl::StatusOr<ServerInfo> info;
+  RETURN_IF_ERROR(WithRetries(service, call, scope, [&](Route& route) {
+    route.replica = service.Next();
+    info = AskInfo(route, scope);
+    return info.status();
+  }));
+  return info;
 }
 
 }  // namespace
 
-struct Client::Connection : InlineTransport {};
+Client::Client(std::shared_ptr<internal::Service> service) : service_(std::move(service)) {}
 
-Client::Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
-
-absl::StatusOr<Client> Client::Connect(absl::string_view address) {
-  if (!absl::StrContains(address, ":") || absl::EndsWith(address, ":") ||
-      absl::StartsWith(address, "http://") || absl::StartsWith(address, "https://")) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the address \"", address, "\" is neither HOST:PORT nor unix:PATH"));
-  }
-  grpc::ChannelArguments arguments;
-  // The server bounds its replies, and a result may be eight times its request or more.
-  arguments.SetMaxReceiveMessageSize(-1);
-  // A proxy named in the environment would take "localhost" to mean itself.
-  if (internal::IsLocalAddress(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-
-  auto connection = std::make_shared<Connection>();
-  connection->address = std::string(address);
-  connection->stub = v1::Upsweep::NewStub(grpc::CreateCustomChannel(
-      connection->address, grpc::InsecureChannelCredentials(), arguments));
-  return Client(std::move(connection));
+absl::StatusOr<Client> Client::Connect(absl::string_view address, const ClientOptions& options) {
+  ASSIGN_OR_RETURN(auto service, internal::Service::Create(address, options));
+  return Client(std::move(service));
 }
 
-absl::StatusOr<ScanResult> Client::Scan(Operator op, const TensorView& input,
+absl::StatusOr<ScanResult> Client::Scan(Operator op, const Operand& input,
                                         const ScanOptions& options, const CallOptions& call) const {
-  return ScanAsync(op, input, options, call).Get();
+  return Extract<ScanResult>(Run(OneScan(op, input, options), call));
 }
 
-absl::StatusOr<HistogramResult> Client::Histogram(const TensorView& input,
+absl::StatusOr<HistogramResult> Client::Histogram(const Operand& input,
                                                   const HistogramOptions& options,
                                                   const CallOptions& call) const {
-  return HistogramAsync(input, options, call).Get();
+  return Extract<HistogramResult>(Run(OneHistogram(input, options), call));
+}
+
+absl::StatusOr<ChainResult> Client::Run(const Chain& chain, const CallOptions& call) const {
+  return internal::RunJob(*service_, chain, call);
 }
 
 absl::StatusOr<ServerInfo> Client::Info(const CallOptions& call) const {
-  return InfoAsync(call).Get();
+  return Describe(*service_, call, {});
 }
 
-Call<ScanResult> Client::ScanAsync(Operator op, const TensorView& input, const ScanOptions& options,
+Call<ScanResult> Client::ScanAsync(Operator op, const Operand& input, const ScanOptions& options,
                                    const CallOptions& call) const {
-  return StartCall(connection_, internal::EncodeScan(op, input, options), call,
-                   [](auto& stub, auto... arguments) { stub.Scan(arguments...); });
+  return Start<ScanResult>(service_, OneScan(op, input, options), call);
 }
 
-Call<HistogramResult> Client::HistogramAsync(const TensorView& input,
-                                             const HistogramOptions& options,
+Call<HistogramResult> Client::HistogramAsync(const Operand& input, const HistogramOptions& options,
                                              const CallOptions& call) const {
-  return StartCall(connection_, internal::EncodeHistogram(input, options), call,
-                   [](auto& stub, auto... arguments) { stub.Histogram(arguments...); });
+  return Start<HistogramResult>(service_, OneHistogram(input, options), call);
+}
+
+Call<ChainResult> Client::RunAsync(const Chain& chain, const CallOptions& call) const {
+  return Start<ChainResult>(service_, chain, call);
 }
 
 Call<ServerInfo> Client::InfoAsync(const CallOptions& call) const {
-  return StartCall(connection_, internal::EncodeInfo(), call,
-                   [](auto& stub, auto... arguments) { stub.Info(arguments...); });
+  const auto promise = std::make_shared<internal::Promise<ServerInfo>>();
+  std::thread([promise, service = service_, call]() mutable {
+    absl::StatusOr<ServerInfo> info = Describe(*service, call, promise->stop_token());
+    service = nullptr;
+    promise->Keep(std::move(info));
+  }).detach();
+  return promise->MakeCall();
+}
+
+absl::StatusOr<ResidentTensor> Client::Put(const Operand& input, const PutOptions& options,
+                                           const CallOptions& call) const {
+  ASSIGN_OR_RETURN(CopyResult result,
+                   Copy(*this, input, NewResident{options.lease}, call, options.device));
+  return std::move(result.resident_output);
+}
+
+absl::StatusOr<Tensor> Client::Read(const ResidentTensor& tensor, const Output& out,
+                                    const CallOptions& call) const {
+  ASSIGN_OR_RETURN(CopyResult result, Copy(*this, tensor, out, call));
+  return std::move(result.output);
+}
+
+absl::Status Client::Write(const ResidentTensor& tensor, const Operand& input,
+                           const CallOptions& call) const {
+  return Copy(*this, input, tensor, call).status();
+}
+
+absl::StatusOr<SharedArray> Client::Allocate(Dtype dtype, const Shape& shape,
+                                             const CallOptions& call) const {
+  ASSIGN_OR_RETURN(const int64_t size, ByteSize(dtype, shape));
+  const internal::Scope scope{call.deadline};
+  std::shared_ptr<internal::Region> region;
+  const auto share = [&](Route& route) {
+    route.replica = service_->Home();
+    const auto shared = internal::Region::Share(route, scope, size);
+    if (!shared.ok()) {
+      const bool will_do =
+          call.transport != Transport::kShared && internal::IsRefusalToShare(shared.status());
+      return will_do ? absl::OkStatus() : shared.status();
+    }
+    region = *shared;
+    service_->AddArray({region, route.replica});
+    return absl::OkStatus();
+  };
+  if (size > 0) RETURN_IF_ERROR(WithRetries(*service_, call, scope, share));
+
+  std::shared_ptr<void> owner;
+  if (region != nullptr) {
+    owner = std::shared_ptr<void>(region, region->bytes().data());
+  } else {
+    ASSIGN_OR_RETURN(owner, internal::AllocatePages(size));
+  }
+  const std::span bytes(static_cast<const std::byte*>(owner.get()), size);
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::FromView({dtype, shape, bytes}, std::move(owner)));
+  return SharedArray(std::move(tensor), region != nullptr);
 }
 
 }  // namespace upsweep

@@ -1,46 +1,62 @@
-// The names that users type for types and operators.
+// The names that users type for operators and transports.
 
+#include <algorithm>
 #include <array>
-#include <cstddef>
+#include <map>
 #include <optional>
+#include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
+#include "upsweep/execution.h"
 #include "upsweep/scan.h"
-#include "upsweep/tensor.h"
+#include "upsweep/v1/scan.pb.h"
 
 namespace upsweep {
 namespace {
 
-// In the order of the enums, which count from 1.
-constexpr auto kDtypeNames = std::to_array<absl::string_view>(
-    {"bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"});
-constexpr auto kOperatorNames =
-    std::to_array<absl::string_view>({"sum", "prod", "min", "max", "logsumexp", "recurrence"});
+// In the order of the enum.
+constexpr auto kTransportNames =
+    std::to_array<absl::string_view>({"auto", "inline", "shared", "ring", "streamed"});
 
-template <typename Enum, size_t N>
-absl::string_view NameIn(const std::array<absl::string_view, N>& names, Enum value) {
-  const size_t index = static_cast<size_t>(value) - 1;
-  return index < N ? names[index] : "unknown";
-}
-
-template <typename Enum, size_t N>
-std::optional<Enum> FindIn(const std::array<absl::string_view, N>& names, absl::string_view name) {
-  for (size_t i = 0; i < N; ++i) {
-    if (names[i] == name) return static_cast<Enum>(i + 1);
-  }
-  return std::nullopt;
+// From the wire contract, where OPERATOR_SUM is "sum".
+const std::map<Operator, std::string>& OperatorNames() {
+  static const auto* const names = [] {
+    auto* all = new std::map<Operator, std::string>;
+    for (int op = 1; op <= v1::Operator_MAX; ++op) {
+      if (!v1::Operator_IsValid(op)) continue;
+      (*all)[static_cast<Operator>(op)] =
+          absl::AsciiStrToLower(absl::StripPrefix(v1::Operator_Name(op), "OPERATOR_"));
+    }
+    return all;
+  }();
+  return *names;
 }
 
 }  // namespace
 
-absl::string_view Name(Dtype dtype) { return NameIn(kDtypeNames, dtype); }
-
-absl::string_view Name(Operator op) { return NameIn(kOperatorNames, op); }
-
-std::optional<Dtype> ParseDtype(absl::string_view name) { return FindIn<Dtype>(kDtypeNames, name); }
+absl::string_view Name(Operator op) {
+  const auto found = OperatorNames().find(op);
+  return found == OperatorNames().end() ? absl::string_view("unknown") : found->second;
+}
 
 std::optional<Operator> ParseOperator(absl::string_view name) {
-  return FindIn<Operator>(kOperatorNames, name);
+  for (const auto& [op, known] : OperatorNames()) {
+    if (known == name) return op;
+  }
+  return std::nullopt;
+}
+
+absl::string_view Name(Transport transport) {
+  const auto index = static_cast<size_t>(transport);
+  return index < kTransportNames.size() ? kTransportNames[index] : "unknown";
+}
+
+std::optional<Transport> ParseTransport(absl::string_view name) {
+  const auto found = std::ranges::find(kTransportNames, name);
+  if (found == kTransportNames.end()) return std::nullopt;
+  return static_cast<Transport>(found - kTransportNames.begin());
 }
 
 }  // namespace upsweep

@@ -1,6 +1,7 @@
 #include "upsweep/tensor.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -14,11 +15,26 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "Elements go on the wire unconverted.");
 
+// In the order of the enum, which counts from 1.
+constexpr auto kDtypeNames = std::to_array<absl::string_view>(
+    {"bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"});
+
 std::string Describe(const Shape& shape) {
   return absl::StrCat("shape (", absl::StrJoin(shape, ", "), ")");
 }
 
 }  // namespace
+
+absl::string_view Name(Dtype dtype) {
+  const size_t index = static_cast<size_t>(dtype) - 1;
+  return index < kDtypeNames.size() ? kDtypeNames[index] : "unknown";
+}
+
+std::optional<Dtype> ParseDtype(absl::string_view name) {
+  const auto found = std::ranges::find(kDtypeNames, name);
+  if (found == kDtypeNames.end()) return std::nullopt;
+  return static_cast<Dtype>(found - kDtypeNames.begin() + 1);
+}
 
 size_t ElementSize(Dtype dtype) {
   switch (dtype) {
@@ -85,15 +101,16 @@ absl::StatusOr<Tensor> Tensor::FromBytes(Dtype dtype, Shape shape, std::string b
   // A short string keeps its bytes inside itself, where they need not be aligned.
   if (bytes.capacity() < sizeof(std::string)) bytes.reserve(sizeof(std::string));
   auto owner = std::make_shared<const std::string>(std::move(bytes));
-  TensorView view(dtype, std::move(shape), std::as_bytes(std::span(*owner)));
+  return FromView({dtype, std::move(shape), std::as_bytes(std::span(*owner))}, owner);
+}
+
+absl::StatusOr<Tensor> Tensor::FromView(TensorView view, std::shared_ptr<const void> owner) {
   RETURN_IF_ERROR(view.Validate());
   return Tensor(std::move(view), std::move(owner));
 }
 
 absl::StatusOr<Tensor> Tensor::Reshape(Shape shape) const {
-  TensorView view(dtype(), std::move(shape), bytes());
-  RETURN_IF_ERROR(view.Validate());
-  return Tensor(std::move(view), owner_);
+  return FromView({dtype(), std::move(shape), bytes()}, owner_);
 }
 
 absl::Status Tensor::WrongType(Dtype asked) const {

@@ -1,4 +1,4 @@
-// The C++ client of an Upsweep server. docs/cpp-client.md is its manual.
+// The C++ client of an Upsweep service. docs/cpp-client.md is its manual.
 
 #ifndef UPSWEEP_CLIENT_H_
 #define UPSWEEP_CLIENT_H_
@@ -8,49 +8,78 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "upsweep/call.h"
+#include "upsweep/chain.h"
+#include "upsweep/client_options.h"
 #include "upsweep/execution.h"
 #include "upsweep/histogram.h"
 #include "upsweep/info.h"
+#include "upsweep/operand.h"
 #include "upsweep/scan.h"
 #include "upsweep/tensor.h"
 
 namespace upsweep {
 
-// The most that a request or a reply can hold, whatever the server allows: protobuf's 2 GiB, less
-// room for the fields around the tensors.
+namespace internal {
+class Service;
+}  // namespace internal
+
+// The most that one message can hold, whatever the server allows: protobuf's 2 GiB, less room for
+// the fields around the tensors.
 inline constexpr int64_t kMaxMessageBytes = (int64_t{1} << 31) - (int64_t{1} << 20);
 
-// Thread-safe. Copies share one connection. Every call is safe to repeat.
+struct PutOptions {
+  Device device = Device::kAuto;
+  absl::Duration lease = NewResident{}.lease;
+};
+
+// Thread-safe. Copies share their connections.
 class Client {
  public:
-  // `address` is HOST:PORT or unix:PATH. The connection is made by the first call, which fails
-  // with UNAVAILABLE if no server answers.
-  static absl::StatusOr<Client> Connect(absl::string_view address);
+  // `address` is HOST:PORT or unix:PATH, or a comma-separated list of them. Calls are spread over
+  // all of them, and over all addresses of each host. This checks the options and their files; the
+  // first call connects, and fails with UNAVAILABLE if no server answers.
+  static absl::StatusOr<Client> Connect(absl::string_view address,
+                                        const ClientOptions& options = {});
 
-  absl::StatusOr<ScanResult> Scan(Operator op, const TensorView& input,
+  absl::StatusOr<ScanResult> Scan(Operator op, const Operand& input,
                                   const ScanOptions& options = {},
                                   const CallOptions& call = {}) const;
-  absl::StatusOr<HistogramResult> Histogram(const TensorView& input,
+  absl::StatusOr<HistogramResult> Histogram(const Operand& input,
                                             const HistogramOptions& options = {},
                                             const CallOptions& call = {}) const;
+  absl::StatusOr<ChainResult> Run(const Chain& chain, const CallOptions& call = {}) const;
+  // Describes one replica.
   absl::StatusOr<ServerInfo> Info(const CallOptions& call = {}) const;
 
-  // These return without waiting for the server. The elements behind every TensorView must stay
-  // alive and unchanged until the call has ended; the views and options themselves need not.
-  Call<ScanResult> ScanAsync(Operator op, const TensorView& input, const ScanOptions& options = {},
+  // These return without waiting for the server. The elements of every input and output must stay
+  // alive and untouched until the call has ended; the views and options themselves need not. A job
+  // takes threads of its own only if it has chunks or callbacks.
+  Call<ScanResult> ScanAsync(Operator op, const Operand& input, const ScanOptions& options = {},
                              const CallOptions& call = {}) const;
-  Call<HistogramResult> HistogramAsync(const TensorView& input,
-                                       const HistogramOptions& options = {},
+  Call<HistogramResult> HistogramAsync(const Operand& input, const HistogramOptions& options = {},
                                        const CallOptions& call = {}) const;
+  Call<ChainResult> RunAsync(const Chain& chain, const CallOptions& call = {}) const;
   Call<ServerInfo> InfoAsync(const CallOptions& call = {}) const;
 
+  // Chains of one copy step: to a new resident tensor, from one, and into one.
+  absl::StatusOr<ResidentTensor> Put(const Operand& input, const PutOptions& options = {},
+                                     const CallOptions& call = {}) const;
+  absl::StatusOr<Tensor> Read(const ResidentTensor& tensor, const Output& out = {},
+                              const CallOptions& call = {}) const;
+  absl::Status Write(const ResidentTensor& tensor, const Operand& input,
+                     const CallOptions& call = {}) const;
+
+  // An array in memory shared with a server on this host or, if there is none that offers it, in
+  // ordinary memory. With Transport::kShared the second is an error.
+  absl::StatusOr<SharedArray> Allocate(Dtype dtype, const Shape& shape,
+                                       const CallOptions& call = {}) const;
+
  private:
-  struct Connection;
+  explicit Client(std::shared_ptr<internal::Service> service);
 
-  explicit Client(std::shared_ptr<Connection> connection);
-
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<internal::Service> service_;
 };
 
 }  // namespace upsweep

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "upsweep/execution.h"
+#include "upsweep/operand.h"
 #include "upsweep/tensor.h"
 
 namespace upsweep {
@@ -26,7 +27,7 @@ struct EvenBins {
 
 // Two or more numbers that never decrease.
 struct EdgeBins {
-  TensorView edges;
+  Operand edges;
 };
 
 // Half-open bins of width 1, from 0.
@@ -54,8 +55,10 @@ struct HistogramOptions {
   // If any are given, the input's last axis holds channels, and each one listed is binned alone.
   std::vector<Channel> channels;
   // One for each sample, in the samples' shape.
-  std::optional<TensorView> weights;
+  std::optional<Operand> weights;
   Device device = Device::kAuto;
+  // Where the counts go. With several channels, only to new tensors, resident or not.
+  Output out;
 };
 
 // "Rows" stands for the samples' shape without its last axis with `per_row`, else for no axes.
@@ -70,6 +73,8 @@ struct Histogram {
   Tensor below;
   Tensor above;
   Tensor nan;
+  // Instead of `counts`, if they are resident.
+  ResidentTensor resident_counts;
 };
 
 struct HistogramResult {

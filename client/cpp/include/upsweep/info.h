@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "upsweep/scan.h"
 #include "upsweep/tensor.h"
 
@@ -20,6 +21,7 @@ struct DeviceInfo {
   int64_t memory_bytes = 0;
   // How many launches it runs at once.
   int64_t streams = 0;
+  int64_t max_resident_bytes = 0;
 };
 
 struct Limits {
@@ -32,6 +34,18 @@ struct Limits {
   int64_t max_bins = 0;
   int64_t max_weighted_bins = 0;
   int64_t max_channels = 0;
+  int64_t max_segments = 0;
+  int64_t max_steps = 0;
+  // Calls in flight; each stream of a transfer is one.
+  int64_t max_calls = 0;
+  // Transfers in flight.
+  int64_t max_streams = 0;
+  int64_t max_pinned_bytes = 0;
+  int64_t max_shared_bytes = 0;
+  int64_t max_regions = 0;
+  absl::Duration max_lease;
+  // The part of each overall limit that one identity may hold.
+  double identity_share = 0;
 };
 
 // An input type of an operator, and the output types that go with it.
@@ -53,6 +67,12 @@ struct ServerInfo {
   Limits limits;
   std::vector<OperatorInfo> operators;
   std::vector<Dtype> histogram_dtypes;
+  // Whether it offers shared memory to clients on its host.
+  bool shared_memory = false;
+  // The address that reaches this very replica, if it was told one.
+  std::string replica;
+  // Differs between replicas, and after a restart.
+  std::string instance;
 };
 
 }  // namespace upsweep

@@ -9,6 +9,7 @@
 
 #include "absl/strings/string_view.h"
 #include "upsweep/execution.h"
+#include "upsweep/operand.h"
 #include "upsweep/tensor.h"
 
 namespace upsweep {
@@ -22,6 +23,8 @@ enum class Operator : uint8_t {
   kLogSumExp,
   // h[i] = a[i] * h[i-1] + b[i], where b is the input and a the coefficient.
   kRecurrence,
+  // The exponentially weighted moving average, with the weight `alpha` for each new element.
+  kEwma,
 };
 
 // "sum", "prod", ...
@@ -40,11 +43,11 @@ struct ScanOptions {
   // Gives each line one more output, first in scan order: `init` or the identity.
   bool include_initial = false;
   // The value that lines start from: one number, or a tensor with one for each line.
-  std::variant<std::monostate, int64_t, uint64_t, double, TensorView> init;
+  std::variant<std::monostate, int64_t, uint64_t, double, Operand> init;
   // The output's type.
   std::optional<Dtype> dtype;
   // Cuts the axis into segments: integers that rise from 0 to the axis' length.
-  std::optional<TensorView> offsets;
+  std::optional<Operand> offsets;
   Totals totals = Totals::kNone;
   bool skip_nan = false;
   // Integer results wrap around, where otherwise the call fails with OUT_OF_RANGE.
@@ -52,17 +55,28 @@ struct ScanOptions {
   // For min and max: also returns where each result came from.
   bool indices = false;
   // The recurrence's a: one number, or floats that broadcast to the input.
-  std::variant<std::monostate, double, TensorView> coefficient;
+  std::variant<std::monostate, double, Operand> coefficient;
+  // For ewma.
+  std::optional<double> alpha;
   Device device = Device::kAuto;
+  // Where the results go.
+  Output out;
+  Output indices_out;
+  Output totals_out;
 };
 
-// A result that the options did not ask for has no elements.
+// A Tensor has no elements unless the options asked for that result, as a NewTensor or in a Buffer.
+// In the second case it views the caller's memory.
 struct ScanResult {
   Tensor output;
   // i64, in the output's shape.
   Tensor indices;
   // One for each line, in the output's type.
   Tensor totals;
+  // Those that are resident.
+  ResidentTensor resident_output;
+  ResidentTensor resident_indices;
+  ResidentTensor resident_totals;
   Execution execution;
 };
 

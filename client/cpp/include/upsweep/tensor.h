@@ -122,6 +122,9 @@ class Tensor {
   // Takes over `bytes`. Fails unless they fill the shape exactly.
   static absl::StatusOr<Tensor> FromBytes(Dtype dtype, Shape shape, std::string bytes);
 
+  // Views elements that `owner` keeps alive, or that the caller does if it is null.
+  static absl::StatusOr<Tensor> FromView(TensorView view, std::shared_ptr<const void> owner);
+
   // Takes over `values`, as one axis.
   template <Element T>
   static Tensor FromVector(std::vector<T> values) {

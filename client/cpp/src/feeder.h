@@ -1,0 +1,67 @@
+// Cuts a job's streamed inputs into chunks, in the order that the server needs them.
+
+#ifndef UPSWEEP_CLIENT_CPP_SRC_FEEDER_H_
+#define UPSWEEP_CLIENT_CPP_SRC_FEEDER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cpp/src/delivery.h"
+#include "client/cpp/src/plan.h"
+
+namespace upsweep::internal {
+
+// Thread-safe.
+class Feeder {
+ public:
+  struct Chunk {
+    const StreamedInput* input = nullptr;
+    int64_t offset = 0;
+    int64_t size = 0;
+    // How many of the input's bytes have been handed out, these included.
+    int64_t reach = 0;
+    // Those of a sequential source, which has been read already.
+    std::unique_ptr<std::byte[]> bytes;
+  };
+
+  // A chunk of each of one step's inputs, or else the extent that was not known.
+  struct Portion {
+    // Counts from 0.
+    int64_t number = 0;
+    std::vector<Chunk> chunks;
+    std::optional<int64_t> extent;
+  };
+
+  Feeder(const std::vector<Feed>& feeds, int64_t chunk_bytes, int64_t chunk_elements,
+         Effects& effects);
+
+  // Nothing after the last.
+  absl::StatusOr<std::optional<Portion>> Next();
+  bool exhausted();
+
+ private:
+  // It has no chunk if a source of unknown length has ended.
+  absl::StatusOr<Portion> Cut(const Feed& feed);
+  void SkipFinishedFeeds();
+
+  const std::vector<Feed>& feeds_;
+  const int64_t chunk_bytes_;
+  const int64_t chunk_elements_;
+  Effects& effects_;
+
+  std::mutex mutex_;
+  size_t feed_ = 0;
+  // Of that feed.
+  int64_t units_done_ = 0;
+  bool source_ended_ = false;
+  int64_t portions_ = 0;
+};
+
+}  // namespace upsweep::internal
+
+#endif  // UPSWEEP_CLIENT_CPP_SRC_FEEDER_H_

@@ -1,0 +1,333 @@
+#include "client/cpp/src/job.h"
+
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "client/cpp/src/background.h"
+#include "client/cpp/src/decode.h"
+#include "client/cpp/src/encode.h"
+#include "client/cpp/src/fault.h"
+#include "client/cpp/src/info.h"
+#include "client/cpp/src/lease.h"
+#include "client/cpp/src/retry.h"
+#include "client/cpp/src/sample_range.h"
+#include "client/cpp/src/transfer.h"
+#include "client/status_macros.h"
+
+namespace upsweep::internal {
+namespace {
+
+constexpr int kMaxConnections = 64;
+
+absl::Status Validate(const CallOptions& call) {
+  if (call.connections < 0 || call.connections > kMaxConnections) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("connections: ", call.connections, " is not from 0 to ", kMaxConnections));
+  }
+  if (call.chunk_bytes < 0) return absl::InvalidArgumentError("chunk_bytes: it is negative");
+  return absl::OkStatus();
+}
+
+// An attempt is Prepare, then a unary call or Perform, then Conclude.
+class Job {
+ public:
+  Job(Service& service, const Chain& chain, const CallOptions& call, std::stop_token stop)
+      : service_(service),
+        chain_(chain),
+        call_(call),
+        scope_{call.deadline, std::move(stop)},
+        retry_(service, call),
+        may_share_(call.transport == Transport::kAuto || call.transport == Transport::kShared) {
+    for (const Chain::Step& step : chain.steps()) {
+      ForEachInput(step, [this](const Operand& input) {
+        Survey(As<ResidentTensor>(input));
+        has_callbacks_ |= As<Source>(input) != nullptr || As<SequentialSource>(input) != nullptr;
+      });
+      ForEachOutput(step, [this](const Output& out) {
+        Survey(As<ResidentTensor>(out));
+        has_callbacks_ |= As<Sink>(out) != nullptr;
+        makes_resident_ |= As<NewResident>(out) != nullptr;
+      });
+    }
+  }
+
+  absl::StatusOr<ChainResult> Run() {
+    while (true) {
+      absl::Status status = Perform();
+      const std::optional<absl::Duration> wait = Conclude(status);
+      if (!wait) return Outcome(status);
+      Sleep(*wait, scope_);
+    }
+  }
+
+  // Whether preparing the next attempt could take long.
+  bool blocks() const { return has_callbacks_ || needs_facts_; }
+  bool is_transfer() const { return plan_->is_transfer(); }
+
+  absl::Status Prepare() {
+    plan_.emplace();
+    if (route_.replica == nullptr) route_ = ChooseRoute();
+    RETURN_IF_ERROR(Validate(call_));
+    if (scope_.stop.stop_requested()) return Cancelled();
+    Placement placement{.transport = call_.transport};
+    if (needs_facts_) {
+      ASSIGN_OR_RETURN(facts_, LearnFacts(route_, scope_));
+      needs_facts_ = false;
+    } else {
+      facts_ = route_.replica->facts();
+    }
+    if (facts_ != nullptr) placement.max_request_bytes = facts_->max_request_bytes;
+    if (may_share_) {
+      placement.find_region = [this](std::span<const std::byte> bytes) {
+        const std::optional<SharedPlace> place = service_.FindArray(bytes);
+        return place && place->replica == route_.replica ? place->region : nullptr;
+      };
+    }
+    return Encode(chain_, placement, *plan_);
+  }
+
+  void StartUnary(std::function<void(absl::Status)> done) {
+    internal::StartUnary(route_, scope_, UnaryExchange(), std::move(done));
+  }
+
+  // How long to wait for the next attempt. If there is none, `status` becomes the call's.
+  std::optional<absl::Duration> Conclude(absl::Status& status) {
+    ++attempts_;
+    retry_.Note(*route_.replica, status);
+    if (status.ok()) {
+      status = Finish();
+      return std::nullopt;
+    }
+    std::optional<absl::Duration> wait;
+    if (!effects_.spent) {
+      wait = Adapt(status) ? absl::ZeroDuration()
+                           : retry_.After(status, plan_->repeatable, lease_ != nullptr);
+    }
+    if (!wait) status = Explain(status);
+    route_ = {};
+    return wait;
+  }
+
+  absl::StatusOr<ChainResult> Outcome(const absl::Status& status) {
+    if (!status.ok()) return status;
+    return std::move(plan_->outcome);
+  }
+
+  const Scope& scope() const { return scope_; }
+
+ private:
+  void Survey(const ResidentTensor* tensor) {
+    if (tensor == nullptr || !*tensor || lease_ != nullptr) return;
+    lease_ = Access::lease(*tensor);
+    way_ = lease_->way();
+  }
+
+  Route ChooseRoute() {
+    if (lease_ != nullptr) return lease_->routes()[way_];
+    if (makes_resident_) return {service_.Home()};
+    std::optional<SharedPlace> array;
+    for (size_t i = 0; may_share_ && i < chain_.steps().size(); ++i) {
+      ForEachInput(chain_.steps()[i], [&](const Operand& input) {
+        const auto* view = As<TensorView>(input);
+        if (view != nullptr && !array) array = service_.FindArray(view->bytes());
+      });
+      ForEachOutput(chain_.steps()[i], [&](const Output& out) {
+        const auto* buffer = As<Buffer>(out);
+        if (buffer != nullptr && !array) array = service_.FindArray(buffer->bytes);
+      });
+    }
+    return {array ? array->replica : service_.Next()};
+  }
+
+  // A lone scan or histogram has a method of its own, which the server's metrics tell apart.
+  Exchange UnaryExchange() {
+    v1::RunRequest& request = plan_->request;
+    if (request.steps_size() != 1 || request.steps(0).has_copy()) {
+      return {"Run", &request, &plan_->reply};
+    }
+    v1::Step& step = *request.mutable_steps(0);
+    v1::StepResponse& reply = *plan_->reply.add_steps();
+    if (step.has_scan()) {
+      step.mutable_scan()->set_device(request.device());
+      return {"Scan", &step.scan(), reply.mutable_scan()};
+    }
+    step.mutable_histogram()->set_device(request.device());
+    return {"Histogram", &step.histogram(), reply.mutable_histogram()};
+  }
+
+  absl::Status Perform() {
+    RETURN_IF_ERROR(Prepare());
+    if (!is_transfer()) return CallUnary(route_, scope_, UnaryExchange());
+    if (facts_ == nullptr) {
+      needs_facts_ = true;
+      return Perform();
+    }
+    for (const RangeSearch& search : plan_->searches) {
+      ASSIGN_OR_RETURN(const std::vector<Range> ranges,
+                       FindRanges(search.samples, search.absolute, search.channels, scope_));
+      for (size_t i = 0; i < ranges.size(); ++i) {
+        search.ranges[i]->set_low(ranges[i].low);
+        search.ranges[i]->set_high(ranges[i].high);
+      }
+    }
+    ASSIGN_OR_RETURN(
+        report_, RunTransfer(*plan_, route_, scope_, {call_, facts_->max_request_bytes, may_share_},
+                             effects_));
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish() {
+    if (lease_ != nullptr) lease_->set_way(way_);
+    v1::RunResponse& reply = plan_->reply;
+    if (!reply.has_execution() && reply.steps_size() == 1) {
+      const v1::StepResponse& step = reply.steps(0);
+      *reply.mutable_execution() =
+          step.has_scan() ? step.scan().execution() : step.histogram().execution();
+    }
+    RETURN_IF_ERROR(Decode(*plan_, route_, effects_));
+    Execution& execution = plan_->outcome.execution;
+    execution.attempts = attempts_;
+    if (plan_->shares) execution.transport = Transport::kShared;
+    if (is_transfer()) {
+      execution.transport = report_.transport;
+      execution.connections = report_.connections;
+    }
+    return absl::OkStatus();
+  }
+
+  // Whether the failure shows another way to ask, which is worth trying at once.
+  bool Adapt(absl::Status& status) {
+    const Fault fault = FaultOf(status);
+    if (fault == Fault::kTooLarge && call_.transport != Transport::kInline && !was_too_large_) {
+      route_.replica->set_facts(nullptr);
+      was_too_large_ = needs_facts_ = true;
+      return true;
+    }
+    const bool missed = fault == Fault::kNotFound || fault == Fault::kUnreached;
+    if (plan_->shares && (missed || fault == Fault::kUnavailable)) service_.ForgetOrphanedArrays();
+    if (!missed) return false;
+    if (lease_ != nullptr) {
+      if (fault == Fault::kNotFound) not_found_ = status;
+      const int ways = static_cast<int>(lease_->routes().size());
+      way_ = (way_ + 1) % ways;
+      if (++ways_tried_ % ways != 0) return true;
+      // One that answered outweighs one that is out of reach.
+      if (!not_found_.ok()) status = std::exchange(not_found_, absl::OkStatus());
+    }
+    // A balancer has taken the call away from its regions, or their server is gone.
+    if (!plan_->shares || call_.transport != Transport::kAuto) return false;
+    may_share_ = false;
+    return true;
+  }
+
+  absl::Status Explain(const absl::Status& status) const {
+    const Fault fault = FaultOf(status);
+    if (lease_ == nullptr ||
+        (fault != Fault::kNotFound && fault != Fault::kUnreached && fault != Fault::kUnavailable)) {
+      return WithoutFault(status);
+    }
+    const std::string& address = lease_->routes().front().replica->address().text;
+    const char* cause = fault == Fault::kNotFound
+                            ? " no longer has the resident tensor: it has restarted, the lease has "
+                              "ended, or a balancer or another handle led the call elsewhere ("
+                            : ", which held the resident tensor, is gone or out of reach (";
+    return {status.code(), absl::StrCat("the replica at ", address, cause, status.message(), ")")};
+  }
+
+  Service& service_;
+  const Chain& chain_;
+  const CallOptions& call_;
+  const Scope scope_;
+  Retry retry_;
+  Effects effects_;
+  int attempts_ = 0;
+
+  bool has_callbacks_ = false;
+  bool makes_resident_ = false;
+  bool may_share_;
+  bool needs_facts_ = false;
+  bool was_too_large_ = false;
+
+  // The first resident operand's, whose replica runs the job.
+  std::shared_ptr<Lease> lease_;
+  int way_ = 0;
+  int ways_tried_ = 0;
+  absl::Status not_found_;
+
+  // Of the attempt under way.
+  Route route_;
+  std::shared_ptr<const Facts> facts_;
+  std::optional<Plan> plan_;
+  TransferReport report_;
+};
+
+// Drives a job from the queues for as long as it needs no thread, and deletes itself.
+class BackgroundJob {
+ public:
+  using Done = std::function<void(absl::StatusOr<ChainResult>)>;
+
+  BackgroundJob(std::shared_ptr<Service> service, Chain chain, CallOptions call,
+                std::stop_token stop, Done done)
+      : service_(std::move(service)),
+        chain_(std::move(chain)),
+        call_(std::move(call)),
+        job_(*service_, chain_, call_, std::move(stop)),
+        done_(std::move(done)) {}
+
+  void Attempt() {
+    if (!job_.blocks()) {
+      if (absl::Status status = job_.Prepare(); !status.ok()) return Conclude(std::move(status));
+      if (!job_.is_transfer()) {
+        return job_.StartUnary([this](absl::Status status) { Conclude(std::move(status)); });
+      }
+    }
+    std::thread([this] { End(job_.Run()); }).detach();
+  }
+
+ private:
+  void Conclude(absl::Status status) {
+    const std::optional<absl::Duration> wait = job_.Conclude(status);
+    if (!wait) return End(job_.Outcome(status));
+    const std::lock_guard lock(mutex_);
+    on_stop_.emplace(job_.scope().stop, RunAt(absl::Now() + *wait, [this] {
+                       {
+                         const std::lock_guard woken(mutex_);
+                         on_stop_.reset();
+                       }
+                       Attempt();
+                     }));
+  }
+
+  void End(absl::StatusOr<ChainResult> result) {
+    const Done done = std::move(done_);
+    delete this;
+    done(std::move(result));
+  }
+
+  const std::shared_ptr<Service> service_;
+  const Chain chain_;
+  const CallOptions call_;
+  Job job_;
+  Done done_;
+  // Cuts the wait between attempts short.
+  std::mutex mutex_;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
+};
+
+}  // namespace
+
+absl::StatusOr<ChainResult> RunJob(Service& service, const Chain& chain, const CallOptions& call) {
+  return Job(service, chain, call, {}).Run();
+}
+
+void StartJob(std::shared_ptr<Service> service, Chain chain, const CallOptions& call,
+              std::stop_token stop, std::function<void(absl::StatusOr<ChainResult>)> done) {
+  (new BackgroundJob(std::move(service), std::move(chain), call, std::move(stop), std::move(done)))
+      ->Attempt();
+}
+
+}  // namespace upsweep::internal

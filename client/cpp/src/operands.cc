@@ -1,0 +1,88 @@
+#include "client/cpp/src/operands.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "client/cpp/src/lease.h"
+#include "client/cpp/src/shapes.h"
+#include "client/status_macros.h"
+
+namespace upsweep::internal {
+
+void ForEachInput(const Chain::Step& step, absl::FunctionRef<void(const Operand&)> visit) {
+  std::visit([&](const auto& arguments) { visit(arguments.input); }, step);
+  if (const auto* scan = std::get_if<Chain::ScanArguments>(&step)) {
+    if (const auto* init = std::get_if<Operand>(&scan->options.init)) visit(*init);
+    if (scan->options.offsets) visit(*scan->options.offsets);
+    if (const auto* a = std::get_if<Operand>(&scan->options.coefficient)) visit(*a);
+  } else if (const auto* histogram = std::get_if<Chain::HistogramArguments>(&step)) {
+    const auto visit_edges = [&](const Bins& bins) {
+      if (const auto* edges = std::get_if<EdgeBins>(&bins)) visit(edges->edges);
+    };
+    visit_edges(histogram->options.bins);
+    for (const Channel& channel : histogram->options.channels) {
+      if (channel.bins) visit_edges(*channel.bins);
+    }
+    if (histogram->options.weights) visit(*histogram->options.weights);
+  }
+}
+
+void ForEachOutput(const Chain::Step& step, absl::FunctionRef<void(const Output&)> visit) {
+  if (const auto* scan = std::get_if<Chain::ScanArguments>(&step)) {
+    visit(scan->options.out);
+    visit(scan->options.indices_out);
+    visit(scan->options.totals_out);
+  } else if (const auto* histogram = std::get_if<Chain::HistogramArguments>(&step)) {
+    visit(histogram->options.out);
+  } else {
+    visit(std::get<Chain::CopyArguments>(step).out);
+  }
+}
+
+bool Overlaps(const Output& out, const Operand& input) {
+  if (const auto* written = As<ResidentTensor>(out)) {
+    const auto* read = As<ResidentTensor>(input);
+    return read != nullptr && Access::lease(*read) == Access::lease(*written);
+  }
+  const auto* buffer = As<Buffer>(out);
+  const auto* view = As<TensorView>(input);
+  if (buffer == nullptr || view == nullptr) return false;
+  const std::less<const std::byte*> before;
+  return before(buffer->bytes.data(), std::to_address(view->bytes().end())) &&
+         before(view->bytes().data(), std::to_address(buffer->bytes.end()));
+}
+
+std::optional<Dtype> TypeOf(const Output& out) {
+  if (const auto* buffer = As<Buffer>(out)) return buffer->dtype;
+  if (const auto* resident = As<ResidentTensor>(out)) return resident->dtype();
+  return std::nullopt;
+}
+
+absl::StatusOr<HostInput> HostInput::Of(const Operand& operand) {
+  if (const auto* view = As<TensorView>(operand)) {
+    RETURN_IF_ERROR(view->Validate());
+    return HostInput{view->dtype(), &view->shape(), std::ssize(view->bytes()), view};
+  }
+  if (const auto* source = As<Source>(operand); source != nullptr && source->read) {
+    ASSIGN_OR_RETURN(const int64_t size, ByteSize(source->dtype, source->shape));
+    return HostInput{source->dtype, &source->shape, size, nullptr, source};
+  }
+  if (const auto* pipe = As<SequentialSource>(operand); pipe != nullptr && pipe->read) {
+    ASSIGN_OR_RETURN(const int64_t size, RowOrByteSize(pipe->dtype, pipe->shape));
+    if (!HasUnknownExtent(pipe->shape)) {
+      return HostInput{pipe->dtype, &pipe->shape, size, nullptr, nullptr, pipe};
+    }
+    if (size == 0) return absl::InvalidArgumentError("rows without elements cannot be counted");
+    return HostInput{pipe->dtype, &pipe->shape, -1, nullptr, nullptr, pipe};
+  }
+  return absl::InvalidArgumentError("the source has no `read`");
+}
+
+absl::Status HostInput::Read(int64_t offset, std::span<std::byte> to) const {
+  if (to.empty()) return absl::OkStatus();
+  if (source != nullptr) return source->read(offset, to);
+  std::ranges::copy(memory->bytes().subspan(offset, to.size()), to.begin());
+  return absl::OkStatus();
+}
+
+}  // namespace upsweep::internal
