@@ -99,9 +99,14 @@ def test_behind_a_balancer_that_splits_the_connections(replicas, transport):
         for _ in range(2):
             assert_same(client.cumsum(LARGE, connections=4), LARGE.cumsum())
             relay.cut()
-        # Small or large, a call must find the tensor or say why not.
-        with contextlib.suppress(upsweep.NotFoundError):
-            assert_same(client.read(client.put(LARGE)[:9]), LARGE[:9])
+
+
+def test_a_balancer_that_loses_a_resident_tensor_is_named_as_a_cause(replicas):
+    with Relay(*replicas) as relay, upsweep.connect(relay.address) as client:
+        resident = client.put([1, 2])
+        relay.cut()
+        with pytest.raises(upsweep.NotFoundError, match="replicas need --advertise"):
+            client.read(resident)
 
 
 def test_an_advertised_address_leads_past_the_balancer(server):

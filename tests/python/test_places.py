@@ -3,6 +3,7 @@
 import concurrent.futures
 import gc
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -175,6 +176,17 @@ def test_a_chain_keeps_histograms_on_the_server(client):
     assert_same(client.read(edges), np.arange(9.0))
     with pytest.raises(ValueError, match="go to `run`"):
         client.cumsum(client.lazy([1]), out=np.empty(1))
+
+
+def test_a_call_leaves_no_array_waiting_for_the_garbage_collector(carrier):
+    x = whole_numbers(1_000_000)
+    gc.disable()
+    try:
+        arrays = weakref.ref(x), weakref.ref(carrier.cumsum(x))
+        del x
+        eventually(lambda: all(array() is None for array in arrays), 5)
+    finally:
+        gc.enable()
 
 
 def test_threads_share_a_client(carrier):

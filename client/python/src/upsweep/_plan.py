@@ -1,12 +1,10 @@
 """Settles how each operand and result of a job travels to and from one server."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from upsweep._arrays import Array, HostArray, HostOutput, address_of
-from upsweep._dtypes import Dtype
+from upsweep._arrays import HostArray, HostOutput, address_of
 from upsweep._errors import InvalidArgumentError
 from upsweep._graph import FieldPath, Operand, Result, Step, follow
 from upsweep._histograms import is_automatic
@@ -15,12 +13,11 @@ from upsweep._options import Settings
 from upsweep._resident import NewResident, Resident, row_major
 from upsweep._sample_range import sample_range
 from upsweep._scope import Scope
+from upsweep._shared import SharedMemory
 from upsweep.v1 import jobs_pb2, tensor_pb2
 from upsweep.v1.histogram_pb2 import HistogramRequest
 from upsweep.v1.tensor_pb2 import Destination, Tensor
 from upsweep.v1.upsweep_pb2 import InfoResponse
-
-Locate = Callable[[Array, Dtype], tensor_pb2.Shared | None]
 
 # Above this, a transfer costs less than protobuf's copies.
 _INLINE_BYTES = 1 << 20
@@ -56,7 +53,12 @@ class Flow:
 
 class Plan:
     def __init__(
-        self, job: Job, settings: Settings, info: InfoResponse, locate: Locate, scope: Scope
+        self,
+        job: Job,
+        settings: Settings,
+        info: InfoResponse,
+        memory: SharedMemory | None,
+        scope: Scope,
     ) -> None:
         self.request = jobs_pb2.RunRequest(device=_DEVICES[settings.device])
         # Those of each step that has any, which go side by side.
@@ -71,7 +73,7 @@ class Plan:
         self.repeatable = True
 
         self._job, self._transport, self._scope = job, settings.transport, scope
-        self._locate_shared = locate
+        self._memory, self._info = memory, info
         self._targets = dict(zip(job.results, job.targets, strict=True))
         self._inline_room = info.limits.max_request_bytes * 7 // 8
         self._numbers: dict[Step, int] = {}
@@ -150,12 +152,10 @@ class Plan:
         return len(layouts) == 1 and not self._shared(operand)
 
     def _shared(self, holder: Operand | Target) -> tensor_pb2.Shared | None:
-        if isinstance(holder, HostArray):
-            found = self._locate_shared(holder.array, holder.dtype)
-        elif isinstance(holder, HostOutput) and holder.given is not None:
-            found = self._locate_shared(holder.given, holder.dtype)
-        else:
+        if self._memory is None or not isinstance(holder, HostArray | HostOutput):
             return None
+        array = holder.array if isinstance(holder, HostArray) else holder.given
+        found = None if array is None else self._memory.locate(array, holder.dtype, self._info)
         self.uses_shared_memory |= found is not None
         return found
 

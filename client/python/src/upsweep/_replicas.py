@@ -91,4 +91,4 @@ class Replicas:
             for address in self._found[service]:
                 with contextlib.suppress(InvalidArgumentError, FailedPreconditionError):
                     listed.append(self._at(address, service))
-        self._listed = listed
+        self._listed = list(dict.fromkeys(listed))

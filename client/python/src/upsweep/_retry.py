@@ -29,15 +29,15 @@ def with_retries(
     just failed left its inputs as they were.
     """
     pauses = iter(_PAUSES if retry else ())
-    last: Error | None = None
+    replicas = candidates(False)
     while True:
-        for replica in candidates(last is not None):
+        pause = next(pauses, 0) * random.uniform(0.5, 1)
+        for replica in replicas:
             info = None
             try:
                 info = replica.info(scope)
                 return attempt(replica, info)
             except Error as error:
-                last = error
                 if isinstance(error, UnavailableError):
                     replica.forget_info()
                 if not (error.retry_later or isinstance(error, UnavailableError | AbortedError)):
@@ -48,8 +48,7 @@ def with_retries(
                 if info is not None and not (error.retry_later or repeatable()):
                     error.add_note("The call was not repeated, as it may have changed its input.")
                     raise
-        assert last is not None
-        pause = next(pauses, 0) * random.uniform(0.5, 1)
-        if not pause or not scope.outlasts(pause):
-            raise last
+                if replica is replicas[-1] and not (pause and scope.outlasts(pause)):
+                    raise
         scope.sleep(pause)
+        replicas = candidates(True)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._arrays import Array, HostOutput
-from upsweep._dtypes import Dtype
+from upsweep._arrays import HostOutput
 from upsweep._errors import (
     Error,
     FailedPreconditionError,
@@ -28,7 +27,7 @@ from upsweep._resident import NewResident, Resident, row_major
 from upsweep._retry import with_retries
 from upsweep._ring_transfer import region_size, through_rings
 from upsweep._scope import Scope
-from upsweep._shared import Region, SharedMemory, share
+from upsweep._shared import Region, SharedMemory, is_known, share
 from upsweep._wire_transfer import CHUNK_BYTES, default_connections, over_connections
 from upsweep.v1 import tensor_pb2
 from upsweep.v1.execution_pb2 import Execution
@@ -81,12 +80,13 @@ class Service:
         def attempt(replica: Replica, _: InfoResponse) -> Region | None:
             replica.forget_info()  # A server that has restarted has another socket.
             region = share(replica, replica.info(scope), size, scope)
-            if region is not None:
+            if region is not None and is_known(region, replica, scope):
                 self.memory.add(region)
                 self.home = replica
-            elif settings.transport == "shared":
+                return region
+            if settings.transport == "shared":
                 raise _no_shared_memory(replica)
-            return region
+            return None
 
         candidates = functools.partial(self.candidates, scope, at_home=True)
         return with_retries(attempt, candidates, scope, retry=settings.retry)
@@ -135,10 +135,8 @@ class _Call:
         return self._service.candidates(self._scope, failed, at_home=self._keeps or shared)
 
     def _attempt(self, replica: Replica, info: InfoResponse) -> tuple[list[Any], Execution]:
-        def locate(array: Array, dtype: Dtype) -> tensor_pb2.Shared | None:
-            return self._service.memory.locate(array, dtype, info) if self._may_share else None
-
-        self._plan = plan = Plan(self._job, self._settings, info, locate, self._scope)
+        memory = self._service.memory if self._may_share else None
+        self._plan = plan = Plan(self._job, self._settings, info, memory, self._scope)
         try:
             response = self._send(plan, replica, info)
         except NotFoundError:

@@ -11,11 +11,11 @@ import numpy as np
 
 from upsweep._arrays import Array, address_of
 from upsweep._dtypes import Dtype
-from upsweep._errors import UnavailableError
+from upsweep._errors import NotFoundError, UnavailableError
 from upsweep._replica import Replica
 from upsweep._scope import Scope
 from upsweep.v1 import tensor_pb2
-from upsweep.v1.jobs_pb2 import ShareRequest, ShareResponse
+from upsweep.v1.jobs_pb2 import RunRequest, RunResponse, ShareRequest, ShareResponse
 from upsweep.v1.upsweep_pb2 import InfoResponse
 
 _HANDOVER_SECONDS = 10
@@ -84,6 +84,17 @@ def share(replica: Replica, info: InfoResponse, size: int, scope: Scope) -> Regi
     region.id, region.instance = reply.region, info.instance
     region.address = address_of(np.frombuffer(region, np.uint8))
     return region
+
+
+def is_known(region: Region, replica: Replica, scope: Scope) -> bool:
+    """Whether the server has it. Any process could bind the name of a remote server's socket."""
+    byte = tensor_pb2.Tensor(dtype="DTYPE_U8", shared={"region": region.id})
+    request = RunRequest(steps=[{"copy": {"input": byte}}], device="DEVICE_CPU")
+    try:
+        replica.call("Run", request, RunResponse, scope)
+    except NotFoundError:
+        return False
+    return True
 
 
 class SharedMemory:

@@ -89,8 +89,8 @@ class _Transfer:
         """Once this returns, nothing writes to the results."""
         with self._changed:
             self._over = True
-        for stream in self._streams:
-            stream.cancel()
+        while self._streams:
+            self._streams.pop().cancel()
         for thread in self._threads:
             thread.join()
 
