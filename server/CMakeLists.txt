@@ -1,6 +1,4 @@
-find_package(CLI11 CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
-find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
 # Everything below the rpc layer. It links neither gRPC nor protobuf.
@@ -54,5 +52,6 @@ target_link_libraries(upsweep_rpc
   PUBLIC upsweep_engine upsweep::proto
   PRIVATE upsweep_health_proto gRPC::grpc++_reflection)
 
-add_executable(upsweep-server address.cc flags.cc main.cc metrics.cc)
-target_link_libraries(upsweep-server PRIVATE upsweep_rpc absl::cleanup CLI11::CLI11 prometheus-cpp::pull)
+add_subdirectory(telemetry)
+add_subdirectory(access)
+add_subdirectory(program)

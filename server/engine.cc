@@ -206,15 +206,18 @@ Snapshot Engine::snapshot() const {
     const DeviceInfo& info = member.device.info();
     const Usage resident = member.resident_bytes.usage();
     const PoolState pool = member.device.pool();
-    snapshot.devices.push_back({.name = info.name,
-                                .healthy = (info.is_gpu ? gpus_ : cpus_).health.status().ok(),
-                                .lanes = static_cast<int>(info.lanes.size()),
-                                .busy_seconds = (worker++)->busy_seconds(),
-                                .pool_bytes = pool.used_bytes,
-                                .pool_reserved_bytes = pool.reserved_bytes,
-                                .pool_capacity = info.memory_bytes,
-                                .resident_bytes = resident.used,
-                                .resident_capacity = resident.capacity});
+    snapshot.devices.push_back(
+        {.name = info.name,
+         .healthy = (info.is_gpu ? gpus_ : cpus_).health.status().ok(),
+         .lanes = static_cast<int>(info.lanes.size()),
+         .busy_seconds = worker->busy_seconds(),
+         .bulk_lanes = static_cast<int>(std::ranges::count_if(info.lanes, &Lane::bulk)),
+         .bulk_busy_seconds = (worker++)->bulk_busy_seconds(),
+         .pool_bytes = pool.used_bytes,
+         .pool_reserved_bytes = pool.reserved_bytes,
+         .pool_capacity = info.memory_bytes,
+         .resident_bytes = resident.used,
+         .resident_capacity = resident.capacity});
   }
   return snapshot;
 }

@@ -110,6 +110,9 @@ struct DeviceState {
   int lanes;
   // The time that its lanes have spent running, added up.
   double busy_seconds;
+  // The part of each that belongs to the lanes for large jobs.
+  int bulk_lanes;
+  double bulk_busy_seconds;
   // For a GPU: what of its pool is in use, what the pool has taken from the card, and the most that
   // it may.
   int64_t pool_bytes;

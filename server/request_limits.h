@@ -11,7 +11,7 @@ namespace upsweep::server {
 inline constexpr int64_t kLeastWindowBytes = 64 << 10;
 
 // The wire contract's `Limits` describes most of these. The program's defaults for memory follow
-// the machine: see flags.h.
+// the machine: see program/settings.cc.
 struct Limits {
   // For one request.
   int64_t max_request_bytes = int64_t{4} << 20;

@@ -63,6 +63,7 @@ void Worker::Run(std::unique_ptr<Task> task, const Lane& lane) {
   const absl::StatusOr<Progress> progress = task->execution->Turn(lane);
   const Clock::time_point end = Clock::now();
   busy_seconds_ += Seconds(end - start);
+  if (lane.bulk) bulk_busy_seconds_ += Seconds(end - start);
   Account(*task, 1, start, end);
   if (absl::IsUnavailable(progress.status())) {
     group_.health.Fail(Prefixed(device_.info().name + " has failed: ", progress.status()));

@@ -31,6 +31,7 @@ class Worker {
   void Run(std::unique_ptr<Task> task, const Lane& lane);
 
   double busy_seconds() const { return busy_seconds_; }
+  double bulk_busy_seconds() const { return bulk_busy_seconds_; }
 
  private:
   void Run(Batch batch, const Lane& lane);
@@ -45,6 +46,7 @@ class Worker {
   DeviceGroup& group_;
   ResidentStore& residents_;
   std::atomic<double> busy_seconds_ = 0;
+  std::atomic<double> bulk_busy_seconds_ = 0;
   std::vector<std::jthread> threads_;
 };
 

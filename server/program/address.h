@@ -1,7 +1,7 @@
 // The addresses that the server listens on.
 
-#ifndef UPSWEEP_SERVER_ADDRESS_H_
-#define UPSWEEP_SERVER_ADDRESS_H_
+#ifndef UPSWEEP_SERVER_PROGRAM_ADDRESS_H_
+#define UPSWEEP_SERVER_PROGRAM_ADDRESS_H_
 
 #include <memory>
 #include <string>
@@ -26,6 +26,9 @@ class ClaimedAddress {
   bool is_local() const { return is_local_; }
   // With the host as a number.
   const std::string& to_bind() const { return to_bind_; }
+  // The parts of a TCP address.
+  const std::string& host() const { return host_; }
+  int port() const { return port_; }
   // As the user gave it, with the port that was bound.
   std::string ToString(int port) const;
 
@@ -36,6 +39,8 @@ class ClaimedAddress {
 
   std::string shown_;  // without the port
   std::string to_bind_;
+  std::string host_;
+  int port_ = 0;
   bool is_local_ = true;
   std::string lock_path_;
   int lock_ = -1;
@@ -43,4 +48,4 @@ class ClaimedAddress {
 
 }  // namespace upsweep::server
 
-#endif  // UPSWEEP_SERVER_ADDRESS_H_
+#endif  // UPSWEEP_SERVER_PROGRAM_ADDRESS_H_

@@ -1,4 +1,4 @@
-#include "server/address.h"
+#include "server/program/address.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -94,8 +94,10 @@ absl::Status ClaimedAddress::ClaimTcp(const std::string& text) {
   std::array<char, NI_MAXHOST> number{};
   getnameinfo(chosen->ai_addr, chosen->ai_addrlen, number.data(), number.size(), nullptr, 0,
               NI_NUMERICHOST);
-  to_bind_ = chosen->ai_family == AF_INET ? absl::StrCat(number.data(), ":", port)
-                                          : absl::StrCat("[", number.data(), "]:", port);
+  host_ = number.data();
+  port_ = static_cast<int>(port);
+  to_bind_ = chosen->ai_family == AF_INET ? absl::StrCat(host_, ":", port)
+                                          : absl::StrCat("[", host_, "]:", port);
   is_local_ = IsLoopback(*chosen);
   return TryBind(*chosen);
 }

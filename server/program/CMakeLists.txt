@@ -1,0 +1,18 @@
+find_package(CLI11 CONFIG REQUIRED)
+
+# All but main(), so that a test can serve devices of its own.
+add_library(upsweep_program STATIC
+  address.cc
+  flags.cc
+  lifecycle.cc
+  machine.cc
+  serve.cc
+  settings.cc)
+target_link_libraries(upsweep_program
+  PUBLIC upsweep_access upsweep_rpc absl::synchronization
+  PRIVATE absl::cleanup CLI11::CLI11)
+# It runs once, and CLI11 is slow to optimise.
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(upsweep-server main.cc)
+target_link_libraries(upsweep-server PRIVATE upsweep_program)
