@@ -9,6 +9,7 @@ endfunction()
 
 add_subdirectory(kernels)
 add_subdirectory(server)
+add_subdirectory(program)
 add_subdirectory(client)
 add_subdirectory(deploy)
 add_subdirectory(package)

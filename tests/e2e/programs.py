@@ -78,9 +78,12 @@ class Server:
 
 @contextmanager
 def start_server(
-    *flags: object, listen: str = ANY_PORT, env: Mapping[str, str] | None = None
+    *flags: object,
+    listen: str = ANY_PORT,
+    env: Mapping[str, str] | None = None,
+    name: str = "upsweep-server",
 ) -> Iterator[Server]:
-    command = [program("upsweep-server"), "--listen", listen, "--metrics-listen", ANY_PORT]
+    command = [program(name), "--listen", listen, "--metrics-listen", ANY_PORT]
     with (
         tempfile.NamedTemporaryFile() as log,
         subprocess.Popen(
