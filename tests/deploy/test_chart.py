@@ -101,8 +101,8 @@ def test_helm_test_passes_with_the_generated_credentials(generated):
     with serve(generated):
         assert "5000050000" in helm_test(generated)
 
-        # It must fail against a server that lets everyone in.
-        client = generated.container(generated.pod("test"), "127.0.0.20")
+    # It must fail against a server that lets everyone in.
+    client = generated.container(generated.pod("test"), "127.0.0.20")
     server = generated.container(generated.pod("server"), POD_IP)
     command = [re.sub("--tokens=.*", "--insecure", word) for word in server.command]
     network = generated.cluster.network
@@ -155,8 +155,7 @@ def test_a_pod_may_have_an_ipv6_address(generated):
 
 def test_the_server_exports_what_the_alerts_read(generated):
     rules = (CHART / "monitoring/alerts.yml").read_text()
-    # Histograms appear with the first call; test_compose.py has those.
-    needed = {name for name in re.findall(r"(\w+_\w+)\{", rules) if "_duration_" not in name}
+    needed = set(re.findall(r"(\w+_\w+)\{", rules))
     with serve(generated):
         _, metrics = generated.cluster.network.get(f"http://{POD_IP}:9464/metrics")
     assert "upsweep_certificate_expiry_timestamp_seconds" in needed

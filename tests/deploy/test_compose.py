@@ -147,8 +147,7 @@ def test_every_query_of_the_dashboard_has_data_under_load(services, network):
             in network.run(tool("grpcurl"), "-plaintext", "-d", too_much, *call).err
         )
         output(network.run_container(container(services["load"])))
-        scrapes = "count_over_time(upsweep_batch_size_count[5m]) > 1"
-        prometheus.wait_for(lambda: has_data(network, scrapes))
+        prometheus.wait_for(lambda: has_data(network, "rate(upsweep_batch_size_count[5m]) > 0"))
 
         assert [query for query in queries if not has_data(network, query)] == []
         assert not has_data(network, 'ALERTS{alertstate="firing"}')
