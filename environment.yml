@@ -22,6 +22,8 @@ dependencies:
   - cli11=2
   - cpp-httplib=0.43
   - openssl=3
+  - libpng=1.6
+  - nlohmann_json=3
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17

@@ -1,25 +1,51 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
-# Reading and writing files, apart from the commands so that tests can link it.
+# Reading, writing and drawing. It needs no gRPC, so that tests and fuzzers link little.
 add_library(
   upsweep_cli_files STATIC
-  csv_layout.cc
-  csv_reader.cc
-  csv_tokenizer.cc
-  csv_writer.cc
-  dataset.cc
-  input_file.cc
+  display/chart.cc
+  display/grid.cc
+  display/sketch.cc
+  display/terminal.cc
+  display/text.cc
+  files/array.cc
+  files/csv_layout.cc
+  files/csv_reader.cc
+  files/csv_tokenizer.cc
+  files/dataset.cc
+  files/file.cc
+  files/input_file.cc
+  files/npy.cc
+  files/number.cc
+  files/output_file.cc
+  files/png.cc
+  files/row_major.cc
+  files/table.cc
   messages.cc
-  npy.cc
-  number.cc
-  output_files.cc
-  table.cc)
+  writers/array_sink.cc
+  writers/csv.cc
+  writers/format.cc
+  writers/json.cc
+  writers/merged_bins.cc
+  writers/npy.cc
+  writers/plots.cc
+  writers/terminal.cc)
 target_include_directories(upsweep_cli_files PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(upsweep_cli_files PUBLIC upsweep::client absl::cleanup absl::str_format)
+target_link_libraries(
+  upsweep_cli_files
+  PUBLIC upsweep::tensor absl::str_format absl::time
+  PRIVATE absl::cleanup nlohmann_json::nlohmann_json PNG::PNG)
 
-add_executable(upsweep_cli backend.cc histogram_command.cc info_command.cc main.cc
-                           private_server.cc scan_command.cc)
+# What every subcommand needs.
+add_library(upsweep_cli_common STATIC backend.cc command.cc flags.cc private_server.cc)
+target_link_libraries(upsweep_cli_common PUBLIC upsweep_cli_files upsweep::client CLI11::CLI11
+                                                nlohmann_json::nlohmann_json)
+
+add_executable(upsweep_cli binning.cc commands.cc histogram_command.cc info_command.cc main.cc
+                           scan_command.cc scan_table.cc)
 set_target_properties(upsweep_cli PROPERTIES OUTPUT_NAME upsweep)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS
                                                UPSWEEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(upsweep_cli PRIVATE upsweep_cli_files CLI11::CLI11)
+target_link_libraries(upsweep_cli PRIVATE upsweep_cli_common)

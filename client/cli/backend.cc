@@ -6,13 +6,24 @@
 #include "client/status_macros.h"
 
 namespace upsweep::cli {
+namespace {
 
-absl::StatusOr<Backend> Backend::Open(const BackendOptions& options) {
+constexpr int64_t kMinGpuBytes = int64_t{64} << 20;
+
+}  // namespace
+
+absl::StatusOr<Backend> Backend::Open(const BackendOptions& options,
+                                      std::optional<int64_t> input_bytes) {
   std::unique_ptr<PrivateServer> server;
   if (options.address.empty()) {
-    ASSIGN_OR_RETURN(server, PrivateServer::Start(options.device));
+    const bool small = input_bytes && *input_bytes < kMinGpuBytes;
+    const Device device = options.device == Device::kAuto && small ? Device::kCpu : options.device;
+    ASSIGN_OR_RETURN(server, PrivateServer::Start(device));
   }
-  ASSIGN_OR_RETURN(Client client, Client::Connect(server ? server->address() : options.address));
+  ASSIGN_OR_RETURN(
+      Client client,
+      server ? Client::Connect(server->address(), {.connections = options.client.connections})
+             : Client::Connect(options.address, options.client));
   return Backend{std::move(server), std::move(client), {.deadline = absl::Now() + options.timeout}};
 }
 

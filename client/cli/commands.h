@@ -1,4 +1,5 @@
-// The commands, each with what its flags say. An empty path is a flag that was not given.
+// scan, histogram and info, each with what its flags say. An empty path is a flag that was not
+// given.
 
 #ifndef UPSWEEP_CLIENT_CLI_COMMANDS_H_
 #define UPSWEEP_CLIENT_CLI_COMMANDS_H_
@@ -9,11 +10,19 @@
 
 #include "absl/status/status.h"
 #include "client/cli/backend.h"
-#include "client/cli/dataset.h"
+#include "client/cli/command.h"
+#include "client/cli/files/dataset.h"
 #include "upsweep/histogram.h"
 #include "upsweep/scan.h"
 
 namespace upsweep::cli {
+
+struct OutputOptions {
+  // Empty if another result takes standard output.
+  std::string path;
+  bool json = false;
+  std::string plot;
+};
 
 struct ScanCommand {
   Operator op = Operator::kSum;
@@ -24,26 +33,38 @@ struct ScanCommand {
   std::optional<int> axis;
   std::string offsets;
   std::string coefficients;
-  // Without an output, only the totals are computed.
-  std::string output;
+  OutputOptions outputs;
   std::string indices;
   std::string totals;
+  BackendOptions backend;
 };
 
 struct HistogramCommand {
   std::string input;
   ReadOptions read;
-  // The options that need no file.
+  // All but the bins, the channels and the weights.
   HistogramOptions options;
+  EvenBins even_bins;
+  std::optional<int64_t> unit_bins;
   std::string edges;
   std::string weights;
   bool channels = false;
-  std::string output = "-";
+  OutputOptions outputs;
+  BackendOptions backend;
 };
 
-absl::Status RunScan(const ScanCommand& command, const BackendOptions& backend_options);
-absl::Status RunHistogram(const HistogramCommand& command, const BackendOptions& backend_options);
-absl::Status RunInfo(const BackendOptions& backend_options);
+struct InfoCommand {
+  bool json = false;
+  BackendOptions backend;
+};
+
+Command AddScan(CLI::App& program);
+Command AddHistogram(CLI::App& program);
+Command AddInfo(CLI::App& program);
+
+absl::Status RunScan(const ScanCommand& command);
+absl::Status RunHistogram(const HistogramCommand& command);
+absl::Status RunInfo(const InfoCommand& command);
 
 }  // namespace upsweep::cli
 

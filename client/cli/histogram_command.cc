@@ -1,6 +1,6 @@
-// `upsweep histogram`: from files to a request, and from its histograms to a table or an array.
+// `upsweep histogram`: from files to calls, and from their histograms to files.
 
-#include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,9 +9,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/binning.h"
 #include "client/cli/commands.h"
 #include "client/cli/messages.h"
-#include "client/cli/output_files.h"
+#include "client/cli/writers/format.h"
+#include "client/cli/writers/plots.h"
 #include "client/status_macros.h"
 
 namespace upsweep::cli {
@@ -20,157 +22,178 @@ namespace {
 // Bounds the list of channels that is built before the server can refuse it.
 constexpr int64_t kMaxListedChannels = int64_t{1} << 20;
 
-// The histograms of one command. All have the same number of rows and of bins.
-struct Histograms {
-  // "column" or "channel"; empty for a lone histogram, which needs no label.
+// What is binned: one array, or several of one shape that each have a label.
+struct Samples {
+  std::vector<Array> arrays;
+  int64_t channels = 0;
   std::string label_kind;
-  TextCells labels;
-  std::vector<Histogram> each;
+  TextCells labels = {""};
 };
 
-absl::StatusOr<Histograms> BinArray(const Tensor& array, HistogramOptions options, bool channels,
-                                    const Backend& backend) {
-  Histograms result;
-  if (channels) {
-    const int64_t count = array.shape().empty() ? 0 : array.shape().back();
-    if (count == 0 || count > kMaxListedChannels) {
-      return BadInput("--channels takes the last axis as channels, but the shape is (",
-                      absl::StrJoin(array.shape(), ", "), ")");
-    }
-    result.label_kind = "channel";
-    for (int64_t index = 0; index < count; ++index) {
-      options.channels.push_back({.index = index});
-      result.labels.push_back(absl::StrCat(index));
-    }
+absl::StatusOr<Samples> ArraySamples(Array array, const TextCells& channel_names, bool channels) {
+  if (!channels && channel_names.size() < 2) return Samples{{std::move(array)}};
+  // A grey image has no axis of channels.
+  if (channel_names.size() == 1) return Samples{{std::move(array)}, 0, "channel", channel_names};
+  const Shape& shape = ShapeOf(array);
+  if (HasUnknownLength(shape)) {
+    return BadInput("--channels takes the last axis as channels, but raw elements have no shape");
   }
-  ASSIGN_OR_RETURN(HistogramResult reply, backend.client.Histogram(array, options, backend.call));
-  result.each = std::move(reply.histograms);
-  return result;
+  const int64_t count = shape.empty() ? 0 : shape.back();
+  if (count == 0 || count > kMaxListedChannels) {
+    return BadInput("--channels takes the last axis as channels, but the shape is (",
+                    absl::StrJoin(shape, ", "), ")");
+  }
+  TextCells labels = channel_names;
+  while (std::ssize(labels) < count) labels.push_back(absl::StrCat(labels.size()));
+  return Samples{{std::move(array)}, count, "channel", std::move(labels)};
 }
 
-// Each column is a request of its own, so that it keeps its type.
-absl::StatusOr<Histograms> BinColumns(const Table& table, const HistogramOptions& options,
-                                      bool channels, const Backend& backend) {
+absl::StatusOr<Samples> TableSamples(const Table& table, bool per_row, bool channels) {
   const std::vector<const Column*> columns = table.NumericColumns();
-  Histograms result{.label_kind = channels || columns.size() > 1 ? "column" : ""};
+  if (per_row) {
+    if (channels) return BadInput("a table takes --per-row or --channels, but not both");
+    ASSIGN_OR_RETURN(Tensor stacked, Stack(table));
+    return Samples{{Slice(SourceOf(std::move(stacked)), 0, {table.rows, std::ssize(columns)})}};
+  }
+  // Each column is an array of its own, so that it keeps its type.
+  Samples samples{.label_kind = channels || columns.size() > 1 ? "column" : "", .labels = {}};
   for (const Column* column : columns) {
-    auto reply = backend.client.Histogram(*column->numbers(), options, backend.call);
-    if (absl::IsInvalidArgument(reply.status())) {
-      return Within(absl::StrCat("column ", Quoted(column->name)), reply.status());
-    }
-    if (!reply.ok()) return reply.status();
-    result.labels.push_back(column->name);
-    result.each.push_back(std::move(reply->histograms.front()));
+    samples.arrays.emplace_back(SourceOf(*column->numbers()));
+    samples.labels.push_back(column->name);
   }
-  return result;
+  return samples;
 }
 
-absl::StatusOr<Histograms> Bin(const Dataset& input, const HistogramOptions& options, bool channels,
-                               const Backend& backend) {
-  const Table* table = std::get_if<Table>(&input);
-  if (table == nullptr) return BinArray(std::get<Tensor>(input), options, channels, backend);
-  if (!options.per_row) return BinColumns(*table, options, channels, backend);
-  if (channels) return BadInput("a table takes --per-row or --channels, but not both");
-  ASSIGN_OR_RETURN(const Tensor stacked, Stack(*table));
-  ASSIGN_OR_RETURN(const Tensor matrix,
-                   stacked.Reshape({table->rows, std::ssize(table->NumericColumns())}));
-  return BinArray(matrix, options, false, backend);
-}
+// Tells of the samples that are in no bin, which most formats do not show.
+class Unbinned {
+ public:
+  explicit Unbinned(const HistogramLayout& layout) : layout_(layout), sums_(layout.labels.size()) {}
 
-// As in NumPy, weights take the place of the counts.
-absl::StatusOr<Dataset> ToArray(const Histograms& histograms, bool weighted) {
-  const auto part = weighted ? &Histogram::weight_sums : &Histogram::counts;
-  const Tensor& first = histograms.each.front().*part;
-  if (histograms.label_kind.empty()) return first;
-  std::string bytes;
-  for (const Histogram& histogram : histograms.each) {
-    const std::span<const std::byte> piece = (histogram.*part).bytes();
-    bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+  void Add(const HistogramView& histogram) {
+    HistogramView& sum = sums_[histogram.label];
+    sum.below += histogram.below;
+    sum.above += histogram.above;
+    sum.nan += histogram.nan;
   }
-  Shape shape = first.shape();
-  shape.insert(shape.begin(), std::ssize(histograms.each));
-  return Tensor::FromBytes(first.dtype(), std::move(shape), std::move(bytes));
-}
 
-// A line for each bin.
-absl::StatusOr<Dataset> ToTable(const Histograms& histograms, bool per_row, bool weighted) {
-  TextCells labels;
-  std::vector<int64_t> rows;
-  std::vector<double> lows;
-  std::vector<double> highs;
-  std::vector<int64_t> counts;
-  std::vector<double> weights;
-  for (size_t i = 0; i < histograms.each.size(); ++i) {
-    const Histogram& histogram = histograms.each[i];
-    const int64_t bins = histogram.counts.shape().back();
-    const bool shared_edges = histogram.edges.shape().size() == 1;
-    for (int64_t at = 0; at < histogram.counts.size(); ++at) {
-      const int64_t row = at / bins;
-      const int64_t edge = shared_edges ? at % bins : at + row;
-      if (!histograms.label_kind.empty()) labels.push_back(histograms.labels[i]);
-      if (per_row) rows.push_back(row);
-      lows.push_back(ElementAt(histogram.edges, edge).real);
-      highs.push_back(ElementAt(histogram.edges, edge + 1).real);
-      counts.push_back(static_cast<int64_t>(ElementAt(histogram.counts, at).bits));
-      if (weighted) weights.push_back(ElementAt(histogram.weight_sums, at).real);
+  void Tell() const {
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const HistogramView& sum = sums_[i];
+      if (sum.below + sum.above + sum.nan == 0) continue;
+      const std::string which =
+          layout_.label_kind.empty()
+              ? ""
+              : absl::StrCat(layout_.label_kind, " ", Quoted(layout_.labels[i]), ": ");
+      Note(absl::StrCat(which, "in no bin: ", sum.below, " below, ", sum.above, " above, ", sum.nan,
+                        " NaN"));
     }
   }
-  Table table{.has_header = true, .rows = std::ssize(counts)};
-  std::vector<Column>& columns = table.columns;
-  if (!histograms.label_kind.empty()) columns.push_back({histograms.label_kind, std::move(labels)});
-  if (per_row) columns.push_back({"row", Tensor::FromVector(std::move(rows))});
-  columns.push_back({"low", Tensor::FromVector(std::move(lows))});
-  columns.push_back({"high", Tensor::FromVector(std::move(highs))});
-  columns.push_back({"count", Tensor::FromVector(std::move(counts))});
-  if (weighted) columns.push_back({"weight", Tensor::FromVector(std::move(weights))});
-  return table;
-}
 
-uint64_t Sum(const Tensor& counts) {
-  uint64_t sum = 0;
-  for (int64_t i = 0; i < counts.size(); ++i) sum += ElementAt(counts, i).bits;
-  return sum;
-}
+ private:
+  const HistogramLayout& layout_;
+  std::vector<HistogramView> sums_;
+};
 
-void NoteUnbinned(const Histograms& histograms) {
-  for (size_t i = 0; i < histograms.each.size(); ++i) {
-    const uint64_t below = Sum(histograms.each[i].below);
-    const uint64_t above = Sum(histograms.each[i].above);
-    const uint64_t nan = Sum(histograms.each[i].nan);
-    if (below + above + nan == 0) continue;
-    const std::string which =
-        histograms.label_kind.empty()
-            ? ""
-            : absl::StrCat(histograms.label_kind, " ", Quoted(histograms.labels[i]), ": ");
-    Note(absl::StrCat(which, "in no bin: ", below, " below, ", above, " above, ", nan, " NaN"));
+class HistogramJob {
+ public:
+  explicit HistogramJob(const HistogramCommand& command) : command_(command) {}
+
+  absl::Status Run() {
+    // First, so that a path that cannot be written costs no work.
+    RETURN_IF_ERROR(OpenOutputs());
+    ASSIGN_OR_RETURN(const Dataset input, ReadInput(command_.input, command_.read));
+    const Table* table = std::get_if<Table>(&input.content);
+    ASSIGN_OR_RETURN(
+        const Samples samples,
+        table != nullptr
+            ? TableSamples(*table, command_.options.per_row, command_.channels)
+            : ArraySamples(std::get<Array>(input.content), input.channels, command_.channels));
+    RETURN_IF_ERROR(ChooseBins(samples));
+    if (plot_) plot_->title = "Histogram of " + input.name;
+
+    ASSIGN_OR_RETURN(const Backend backend, Backend::Open(command_.backend, input.ByteCount()));
+    Unbinned unbinned(layout_);
+    RETURN_IF_ERROR(Count(samples, backend, unbinned));
+    RETURN_IF_ERROR(files_.Commit());
+    unbinned.Tell();
+    return absl::OkStatus();
   }
-}
+
+ private:
+  absl::Status OpenOutputs() {
+    const OutputOptions& outputs = command_.outputs;
+    if (!outputs.path.empty()) {
+      ASSIGN_OR_RETURN(output_, OpenTarget(files_, outputs.path, outputs.json));
+    }
+    if (!outputs.plot.empty()) {
+      ASSIGN_OR_RETURN(plot_.emplace().file, files_.Open(outputs.plot));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseBins(const Samples& samples) {
+    HistogramOptions& options = binning_.options;
+    options = command_.options;
+    options.device = command_.backend.device;
+    options.bins = command_.even_bins;
+    binning_.bins = command_.even_bins.count;
+    if (command_.unit_bins) {
+      options.bins = UnitBins{*command_.unit_bins};
+      binning_.bins = *command_.unit_bins;
+    } else if (!command_.edges.empty()) {
+      ASSIGN_OR_RETURN(edges_, ReadList(command_.edges, command_.read));
+      options.bins = EdgeBins{edges_};
+      binning_.bins = edges_.size() - 1;
+    }
+    if (!command_.weights.empty()) {
+      ASSIGN_OR_RETURN(binning_.weights, ReadOperand(command_.weights, command_.read));
+    }
+    binning_.channels = samples.channels;
+    layout_ = {.label_kind = samples.label_kind,
+               .labels = samples.labels,
+               .per_row = options.per_row,
+               .rows = RowShape(ShapeOf(samples.arrays.front()), binning_),
+               .bins = binning_.bins,
+               .weighted = binning_.weights.has_value(),
+               .last_bin_closed = !options.half_open && !command_.unit_bins};
+    return absl::OkStatus();
+  }
+
+  absl::Status Count(const Samples& samples, const Backend& backend, Unbinned& unbinned) const {
+    std::vector<std::unique_ptr<HistogramWriter>> writers;
+    if (output_) writers.push_back(output_->format->histogram_writer(*output_->file, layout_));
+    if (plot_) writers.push_back(PlotHistograms(*plot_, layout_));
+
+    for (const auto& writer : writers) RETURN_IF_ERROR(writer->Open());
+    for (size_t i = 0; i < samples.arrays.size(); ++i) {
+      const auto take = [&](HistogramView histogram) {
+        histogram.label += i;
+        for (const auto& writer : writers) RETURN_IF_ERROR(writer->Write(histogram));
+        unbinned.Add(histogram);
+        return absl::OkStatus();
+      };
+      const absl::Status status = Bin(samples.arrays[i], binning_, backend, take);
+      if (absl::IsInvalidArgument(status) && samples.label_kind == "column") {
+        return Within(absl::StrCat("column ", Quoted(samples.labels[i])), status);
+      }
+      RETURN_IF_ERROR(status);
+    }
+    for (const auto& writer : writers) RETURN_IF_ERROR(writer->Close());
+    return absl::OkStatus();
+  }
+
+  const HistogramCommand& command_;
+  Tensor edges_;
+  Binning binning_;
+  HistogramLayout layout_;
+
+  OutputFiles files_;
+  std::optional<Target> output_;
+  std::optional<Plot> plot_;
+};
 
 }  // namespace
 
-absl::Status RunHistogram(const HistogramCommand& command, const BackendOptions& backend_options) {
-  ASSIGN_OR_RETURN(const Dataset input, ReadInput(command.input, command.read));
-  HistogramOptions options = command.options;
-  options.device = backend_options.device;
-  Tensor edges;
-  if (!command.edges.empty()) {
-    ASSIGN_OR_RETURN(edges, ReadList(command.edges, command.read));
-    options.bins = EdgeBins{edges};
-  }
-  Tensor weights;
-  const bool weighted = !command.weights.empty();
-  if (weighted) {
-    ASSIGN_OR_RETURN(weights, ReadOperand(command.weights, command.read));
-    options.weights = weights;
-  }
-
-  ASSIGN_OR_RETURN(const Backend backend, Backend::Open(backend_options));
-  ASSIGN_OR_RETURN(const Histograms histograms, Bin(input, options, command.channels, backend));
-  NoteUnbinned(histograms);
-  ASSIGN_OR_RETURN(Dataset content, HasNpyExtension(command.output)
-                                        ? ToArray(histograms, weighted)
-                                        : ToTable(histograms, options.per_row, weighted));
-  return WriteOutputs(std::array{Output{command.output, std::move(content)}});
-}
+absl::Status RunHistogram(const HistogramCommand& command) { return HistogramJob(command).Run(); }
 
 }  // namespace upsweep::cli

@@ -8,6 +8,11 @@
 
 namespace upsweep::cli {
 
+absl::Status Truncated(absl::string_view part, int64_t needed_bytes, int64_t present_bytes) {
+  return BadInput("it is truncated: its ", part, " should take ", needed_bytes, " bytes, but only ",
+                  present_bytes, " are there");
+}
+
 absl::Status SystemError(absl::string_view action) {
   return absl::UnknownError(absl::StrCat(action, ": ", std::generic_category().message(errno)));
 }

@@ -3,6 +3,7 @@
 #ifndef UPSWEEP_CLIENT_CLI_MESSAGES_H_
 #define UPSWEEP_CLIENT_CLI_MESSAGES_H_
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/status.h"
@@ -16,6 +17,9 @@ template <typename... Pieces>
 absl::Status BadInput(const Pieces&... pieces) {
   return absl::InvalidArgumentError(absl::StrCat(pieces...));
 }
+
+// A file that ends inside its `part`.
+absl::Status Truncated(absl::string_view part, int64_t needed_bytes, int64_t present_bytes);
 
 // `action` and the reason that errno gives.
 absl::Status SystemError(absl::string_view action);

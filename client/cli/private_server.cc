@@ -20,7 +20,6 @@
 #include "absl/time/clock.h"
 #include "client/cli/messages.h"
 #include "client/status_macros.h"
-#include "upsweep/client.h"
 
 namespace upsweep::cli {
 namespace {
@@ -57,21 +56,26 @@ absl::StatusOr<std::string> MakeSocketDirectory() {
 std::vector<std::string> ServerCommand(const std::string& address, Device device) {
   std::string devices = "auto";
   if (device != Device::kAuto) devices = device == Device::kCpu ? "cpu" : "gpu";
-  // It shares its memory with no other client, so the size of a message is its only limit.
-  return {FindProgram(),
-          "--listen=" + address,
-          "--metrics-listen=off",
-          "--devices=" + devices,
-          "--log-level=error",
-          absl::StrCat("--max-request-bytes=", kMaxMessageBytes),
-          absl::StrCat("--max-result-bytes=", kMaxMessageBytes),
-          absl::StrCat("--max-pending-bytes=", 4 * kMaxMessageBytes)};
+  return {FindProgram(), "--listen=" + address, "--metrics-listen=off", "--devices=" + devices,
+          "--log-level=error"};
+}
+
+// Overrides what is meant for a server that others reach. The rest holds, such as UPSWEEP_MEMORY.
+void SetServerVariables() {
+  for (const char* name : {"UPSWEEP_TOKENS", "UPSWEEP_SERVER_CERT", "UPSWEEP_SERVER_KEY",
+                           "UPSWEEP_CLIENT_CA", "UPSWEEP_ADVERTISE", "UPSWEEP_DRAIN_DELAY"}) {
+    unsetenv(name);
+  }
+  // Its one client may wait for a pipe at either end, and has gone when the server is stopped.
+  setenv("UPSWEEP_STALL_TIMEOUT", "576h", 1);
+  setenv("UPSWEEP_GRACE_PERIOD", "0", 1);
 }
 
 [[noreturn]] void BecomeServer(std::vector<std::string> command, pid_t keeper, int stdout_pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != keeper) _exit(1);
   dup2(stdout_pipe, STDOUT_FILENO);
+  SetServerVariables();
   std::vector<char*> argv;
   argv.reserve(command.size() + 1);
   for (std::string& word : command) argv.push_back(word.data());
@@ -127,8 +131,7 @@ absl::Status AwaitListening(int server_stdout) {
     const ssize_t count = read(server_stdout, buffer.data(), buffer.size());
     // The server has said why on the standard error that it shares.
     if (count <= 0) {
-      return absl::UnavailableError(
-          "the private server did not start; to use one that runs, pass --server ADDRESS");
+      return absl::UnavailableError("the private server did not start");
     }
     printed.append(buffer.data(), count);
   }

@@ -1,7 +1,11 @@
-add_executable(upsweep-client-test client_test.cc csv_test.cc)
-target_link_libraries(upsweep-client-test PRIVATE upsweep_cli_files upsweep::proto GTest::gmock
+add_executable(upsweep-client-test client_test.cc)
+target_link_libraries(upsweep-client-test PRIVATE upsweep::client upsweep::proto GTest::gmock
                                                   GTest::gtest_main absl::synchronization)
 add_test(NAME client COMMAND upsweep-client-test)
+
+add_executable(upsweep-cli-test csv_test.cc row_major_test.cc)
+target_link_libraries(upsweep-cli-test PRIVATE upsweep_cli_files GTest::gmock GTest::gtest_main)
+add_test(NAME cli COMMAND upsweep-cli-test)
 
 # The manual's example is compiled from the manual itself. The end-to-end tests run it.
 set(manual ${PROJECT_SOURCE_DIR}/docs/cpp-client.md)

@@ -11,8 +11,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/csv_reader.h"
-#include "client/cli/number.h"
+#include "client/cli/files/csv_reader.h"
+#include "client/cli/files/number.h"
 
 namespace upsweep::cli {
 namespace {

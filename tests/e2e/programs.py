@@ -40,7 +40,8 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name != "UPSWEEP_SERVER" and not name.lower().endswith("_proxy")
+        if name == "UPSWEEP_BIN_DIR"
+        or not (name.startswith("UPSWEEP_") or name.lower().endswith("_proxy"))
     }
     return kept | dict(extra or {})
 

@@ -1,6 +1,7 @@
 """The command's usage, its exit codes, and how it finds or starts a server."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from certificates import Authority
 from programs import NO_GPU, TIMEOUT_SECONDS, Cli, Server, environment, program, run, start_server
 
 
@@ -46,7 +48,8 @@ def test_version_and_info_agree(cpu: Cli) -> None:
     info = cpu.text("info")
     assert info.startswith(f"upsweep-server {version}\n")
     assert re.search(r"^  cpu ", info, re.MULTILINE)
-    assert re.search(r"request +64 MiB", info)
+    assert re.search(r"max-request-bytes +4 MiB", info)
+    assert json.loads(cpu.text("info", "--json"))["limits"]["max_request_bytes"] == 4 * 2**20
     assert re.search(r"logsumexp +bool i8 .* bf16 f32 f64", info)
 
 
@@ -61,6 +64,9 @@ def test_version_and_info_agree(cpu: Cli) -> None:
         ("scan sum - --dtype float", "f32"),
         ("scan sum - --exclusive --include-initial", "--exclusive"),
         ("scan max - --indices - --totals -", "standard output"),
+        ("scan sum - --offsets -", "standard input"),
+        ("scan sum - -o out.svg", "--plot"),
+        ("scan sum - --plot out.png", ".svg"),
         ("histogram - --bins 2 --unit-bins 2", "--bins"),
         ("histogram - --range 1", "--range"),
         ("info --device tpu", "auto|cpu|gpu"),
@@ -94,13 +100,39 @@ def test_timeout_and_proxy(server: Server) -> None:
 
 
 def test_a_servers_limits_are_explained() -> None:
-    limits = ("--max-request-bytes", 100_000, "--max-result-bytes", 100_000)
-    with start_server("--devices", "cpu", *limits) as small:
+    with start_server("--devices", "cpu", "--max-bins", 100, "--max-calls", 77) as small:
         cli = Cli(small.address)
-        assert "--max-request-bytes" in cli.refusal("scan", "sum", np.ones(200_000, "u1"))
-        assert "100000" in cli.refusal("scan", "sum", np.ones(50_000, "u1"))
+        assert re.search(r"max-calls +77\n", cli.text("info"))
+        assert "100" in cli.refusal("histogram", np.ones(1), "--bins", 101)
         assert "GPU" in Cli(small.address, "gpu").refusal("scan", "sum", np.ones(1))
         assert "GPU" in Cli(small.address, "gpu").refusal("info")
+
+
+def test_credentials_come_from_flags_or_variables() -> None:
+    authority = Authority(Path())
+    own, user = authority.issue("server", ["upsweep.test"]), authority.issue("user")
+    Path("token").write_text("a-token-for-this-test\n")
+    given = {
+        "tls-ca": authority.cert,
+        "tls-cert": user.cert,
+        "tls-key": user.key,
+        "tls-name": "upsweep.test",
+        "token-file": "token",
+    }
+    flags = [f"--{name}={value}" for name, value in given.items()]
+    variables = {f"UPSWEEP_{n.upper().replace('-', '_')}": str(v) for n, v in given.items()}
+    access = ("--server-cert", own.cert, "--server-key", own.key, "--client-ca", authority.cert)
+    with start_server("--devices", "cpu", *access, "--tokens", "token") as secure:
+        scan = (program("upsweep"), "scan", "sum", "-", "--server", secure.address)
+        assert run(*scan, *flags, stdin=b"1\n2\n").out == "1\n3\n"
+        assert run(*scan, stdin=b"1\n2\n", env=variables).out == "1\n3\n"
+        wrong = variables | {"UPSWEEP_TOKEN_FILE": "absent"}
+        assert run(*scan, "--token-file", "token", stdin=b"1\n", env=wrong).out == "1\n"
+        assert "--token-file" in run(*scan, *flags[:-1], stdin=b"1\n").err
+        assert "--tls" in run(*scan, stdin=b"1\n").err
+    # Neither side's credentials concern a private server.
+    private = variables | {"UPSWEEP_TOKENS": "token", "UPSWEEP_CLIENT_CA": "absent"}
+    assert run(program("upsweep"), "scan", "sum", "-", stdin=b"1\n", env=private).out == "1\n"
 
 
 def test_a_private_server_takes_large_input_and_leaves_nothing(temp: Path) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from programs import ROOT, Outcome, Server, find, program, run
+from test_images import RGB, png
 
 
 def page(name: str) -> str:
@@ -46,10 +47,11 @@ def test_the_cpp_clients_manual(server: Server) -> None:
     assert run(example, server.address) == Outcome(0, shown, "")
 
 
-@pytest.mark.parametrize("command", [[], ["scan"], ["histogram"]])
+@pytest.mark.parametrize("command", [[], ["scan"], ["histogram"], ["info"]])
 def test_the_examples_in_help(server: Server, command: list[str]) -> None:
     Path("rain.csv").write_text("day,rain\nMon,1.5\nTue,0\n")
     np.save("image.npy", np.zeros((2, 2, 3), "u1"))
+    Path("photo.png").write_bytes(png(np.zeros((2, 2, 3), int), 8, RGB))
     usage = run(program("upsweep"), *command, "--help").out
     lines = [line for line in usage.split("Examples:")[1].splitlines() if "upsweep " in line]
     assert lines

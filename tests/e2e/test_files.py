@@ -81,7 +81,7 @@ def test_a_header_that_lies_costs_no_memory(cpu: Cli) -> None:
 
 
 def test_what_is_no_file(cpu: Cli) -> None:
-    assert "absent.csv: cannot open it: No such file" in cpu.refusal("scan", "sum", "absent.csv")
+    assert "cannot open absent.csv: No such file" in cpu.refusal("scan", "sum", "absent.csv")
     assert "Is a directory" in cpu.refusal("scan", "sum", ".")
     assert "standard input: it is empty" in cpu.refusal("scan", "sum", "-")
 

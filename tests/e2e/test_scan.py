@@ -56,6 +56,12 @@ def test_recurrence(cli: Cli) -> None:
     assert "coefficient" in cli.refusal("scan", "recurrence", b)
 
 
+def test_ewma(cli: Cli) -> None:
+    command = ("scan", "ewma", np.array([4, np.nan, 8, 2]))
+    assert_same(cli.array(*command, "--alpha", 0.5, "--skip-nan"), [4.0, 4.0, 6.0, 4.0])
+    assert "alpha" in cli.refusal(*command)
+
+
 def test_options_that_move_or_start_a_line(cli: Cli) -> None:
     command = ("scan", "sum", np.array([1, 2, 3]))
     assert_same(cli.array(*command, "--exclusive"), [0, 1, 3])

@@ -1,0 +1,159 @@
+#include "client/cli/binning.h"
+
+#include <algorithm>
+#include <span>
+#include <variant>
+
+#include "absl/strings/str_join.h"
+#include "client/cli/messages.h"
+#include "client/status_macros.h"
+
+namespace upsweep::cli {
+namespace {
+
+using Take = std::function<absl::Status(HistogramView)>;
+
+// Rows with ranges of their own must travel in one message: so many elements, with their weights.
+constexpr int64_t kBlockElements = int64_t{1} << 16;
+
+bool FindsRange(const HistogramOptions& options) {
+  const auto* even = std::get_if<EvenBins>(&options.bins);
+  return even != nullptr && !even->range;
+}
+
+Shape SampleShape(Shape input, const Binning& binning) {
+  if (binning.channels > 0) input.pop_back();
+  return input;
+}
+
+// Hands on the rows of one reply.
+absl::Status TakeRows(const Histogram& reply, int64_t channel, int64_t first_row, int64_t bins,
+                      const Take& take) {
+  ASSIGN_OR_RETURN(const auto edges, reply.edges.values<double>());
+  ASSIGN_OR_RETURN(const auto counts, reply.counts.values<int64_t>());
+  ASSIGN_OR_RETURN(const auto weights, reply.weight_sums.values<double>());
+  ASSIGN_OR_RETURN(const auto below, reply.below.values<int64_t>());
+  ASSIGN_OR_RETURN(const auto above, reply.above.values<int64_t>());
+  ASSIGN_OR_RETURN(const auto nan, reply.nan.values<int64_t>());
+  const bool shared_edges = reply.edges.shape().size() == 1;
+  for (int64_t row = 0; row < std::ssize(below); ++row) {
+    RETURN_IF_ERROR(take({.label = static_cast<size_t>(channel),
+                          .row = first_row + row,
+                          .edges = edges.subspan(shared_edges ? 0 : row * (bins + 1), bins + 1),
+                          .counts = counts.subspan(row * bins, bins),
+                          .weights = weights.empty() ? weights : weights.subspan(row * bins, bins),
+                          .below = below[row],
+                          .above = above[row],
+                          .nan = nan[row]}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BinWhole(Array array, const Binning& binning, const Backend& backend,
+                      const Take& take) {
+  HistogramOptions options = binning.options;
+  if (binning.weights) options.weights = *binning.weights;
+  for (int64_t i = 0; i < binning.channels; ++i) options.channels.push_back({.index = i});
+  // What a pipe cannot give: a second pass, or its length for weights that must match it.
+  if (FindsRange(options) || (HasUnknownLength(ShapeOf(array)) && binning.weights)) {
+    ASSIGN_OR_RETURN(array, Seekable(array));
+  }
+
+  ProgressBar bar("counting", ByteCount(array), FindsRange(options) ? 2 : 1);
+  const Operand input =
+      std::visit([&bar](const auto& source) { return Operand(Watched(source, bar)); }, array);
+  ASSIGN_OR_RETURN(const HistogramResult result,
+                   backend.client.Histogram(input, options, backend.call));
+  for (int64_t i = 0; i < std::ssize(result.histograms); ++i) {
+    RETURN_IF_ERROR(TakeRows(result.histograms[i], i, 0, binning.bins, take));
+  }
+  return absl::OkStatus();
+}
+
+// Short rows go many to a call. A long one is streamed, as a histogram of its own.
+class RowBinner {
+ public:
+  RowBinner(const Source& source, const Binning& binning, const Backend& backend)
+      : binning_(binning),
+        backend_(backend),
+        rows_(ElementCount(RowShape(source.shape, binning))),
+        length_(SampleShape(source.shape, binning).back()),
+        channels_(std::max<int64_t>(binning.channels, 1)),
+        streamed_(length_ * channels_ > kBlockElements),
+        bar_("counting", ByteCount(source),
+             channels_ * (streamed_ && FindsRange(binning.options) ? 2 : 1)),
+        source_(Watched(source, bar_)) {}
+
+  absl::Status Bin(const Take& take) const {
+    const int64_t row_size = std::max({length_ * channels_, binning_.bins, int64_t{1}});
+    const int64_t block_rows = std::max<int64_t>(kBlockElements / row_size, 1);
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      // Without rows there is still a call, to check the options.
+      for (int64_t row = 0; row == 0 || row < rows_; row += block_rows) {
+        ASSIGN_OR_RETURN(const HistogramResult result,
+                         BinBlock(channel, row, std::min(block_rows, rows_ - row)));
+        RETURN_IF_ERROR(TakeRows(result.histograms.front(), channel, row, binning_.bins, take));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<HistogramResult> BinBlock(int64_t channel, int64_t row, int64_t count) const {
+    HistogramOptions options = binning_.options;
+    Shape shape = {count, length_};
+    std::optional<Source> weights;
+    if (binning_.weights) weights = Slice(*binning_.weights, row * length_, shape);
+    if (binning_.channels > 0) {
+      options.channels = {{.index = channel}};
+      shape.push_back(channels_);
+    }
+    const Source samples = Slice(source_, row * length_ * channels_, shape);
+    if (streamed_ && count == 1) {
+      options.per_row = false;
+      if (weights) options.weights = *weights;
+      return backend_.client.Histogram(samples, options, backend_.call);
+    }
+    ASSIGN_OR_RETURN(const Tensor loaded, Load(samples));
+    Tensor loaded_weights;
+    if (weights) {
+      ASSIGN_OR_RETURN(loaded_weights, Load(*weights));
+      options.weights = loaded_weights;
+    }
+    return backend_.client.Histogram(loaded, options, backend_.call);
+  }
+
+  const Binning& binning_;
+  const Backend& backend_;
+  const int64_t rows_;
+  const int64_t length_;
+  const int64_t channels_;
+  const bool streamed_;
+  ProgressBar bar_;
+  const Source source_;
+};
+
+}  // namespace
+
+Shape RowShape(const Shape& input, const Binning& binning) {
+  Shape shape = SampleShape(input, binning);
+  if (!binning.options.per_row || shape.empty()) return {};
+  shape.pop_back();
+  return shape;
+}
+
+absl::Status Bin(const Array& array, const Binning& binning, const Backend& backend,
+                 const Take& take) {
+  if (!binning.options.per_row || SampleShape(ShapeOf(array), binning).empty()) {
+    return BinWhole(array, binning, backend, take);
+  }
+  ASSIGN_OR_RETURN(const Source source, Seekable(array));
+  const Shape samples = SampleShape(source.shape, binning);
+  if (binning.weights && binning.weights->shape != samples) {
+    return BadInput("the weights have shape (", absl::StrJoin(binning.weights->shape, ", "),
+                    "), but the samples (", absl::StrJoin(samples, ", "), ")");
+  }
+  return RowBinner(source, binning, backend).Bin(take);
+}
+
+}  // namespace upsweep::cli

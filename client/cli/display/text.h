@@ -1,0 +1,36 @@
+// Text and numbers as people read them.
+
+#ifndef UPSWEEP_CLIENT_CLI_DISPLAY_TEXT_H_
+#define UPSWEEP_CLIENT_CLI_DISPLAY_TEXT_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace upsweep::cli {
+
+// Valid UTF-8 with nothing that a terminal would obey or XML forbids, cut to `max_width` columns.
+std::string Printable(absl::string_view text, int max_width);
+
+// The columns of a terminal that printable text takes.
+int Width(absl::string_view text);
+
+// Printable text with spaces before or after it.
+std::string AlignedRight(absl::string_view text, int width);
+std::string AlignedLeft(absl::string_view text, int width);
+
+// "1,234,567".
+std::string Grouped(int64_t count);
+
+// "4 MiB", "1.5 GiB".
+std::string Bytes(int64_t count);
+
+// Rising numbers, rounded as far as leaves the steps between them plain to see.
+std::vector<std::string> DistinctLabels(std::span<const double> values);
+
+}  // namespace upsweep::cli
+
+#endif  // UPSWEEP_CLIENT_CLI_DISPLAY_TEXT_H_

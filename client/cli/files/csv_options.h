@@ -1,0 +1,26 @@
+#ifndef UPSWEEP_CLIENT_CLI_FILES_CSV_OPTIONS_H_
+#define UPSWEEP_CLIENT_CLI_FILES_CSV_OPTIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/cli/files/number.h"
+
+namespace upsweep::cli {
+
+// What the user says about a CSV file. The file itself decides whatever is left unsaid.
+struct CsvOptions {
+  std::optional<char> separator;
+  std::optional<DecimalMark> decimal_mark;
+  // Whether the first row that is not blank names the columns.
+  std::optional<bool> has_header;
+  int64_t skip_lines = 0;
+  // The numeric columns to read, by name or by position from 1. None mean all.
+  std::vector<std::string> columns;
+};
+
+}  // namespace upsweep::cli
+
+#endif  // UPSWEEP_CLIENT_CLI_FILES_CSV_OPTIONS_H_

@@ -1,0 +1,140 @@
+#include "client/cli/files/dataset.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/files/csv_reader.h"
+#include "client/cli/files/input_file.h"
+#include "client/cli/files/npy.h"
+#include "client/cli/files/png.h"
+#include "client/cli/files/row_major.h"
+#include "client/cli/messages.h"
+#include "client/status_macros.h"
+
+namespace upsweep::cli {
+namespace {
+
+// Enough to tell the formats apart.
+constexpr int64_t kSniffBytes = 32;
+
+enum class Format : uint8_t { kNpy, kPng, kRaw, kCsv };
+
+template <typename T>
+absl::StatusOr<T> About(const InputFile& file, absl::StatusOr<T> result) {
+  if (!result.ok()) return Within(file.name(), result.status());
+  return result;
+}
+
+absl::StatusOr<Format> FindFormat(const std::string& path, absl::string_view start, bool raw) {
+  const auto named = [&](absl::string_view end) { return absl::EndsWithIgnoreCase(path, end); };
+  if (absl::StartsWith(start, kPngMagic)) return Format::kPng;
+  if (absl::StartsWith(start, kNpyMagic) || named(".npy")) return Format::kNpy;
+  if (named(".png")) return BadInput("it does not start as a PNG file does");
+  if (raw && !named(".csv") && !named(".tsv") && !named(".txt")) return Format::kRaw;
+  if (named(".npz")) return BadInput("it is an archive of .npy files; unzip it, and pass one");
+  // Other images, archives, workbooks and UTF-16 all have a zero byte near their start.
+  if (absl::StrContains(start, '\0')) {
+    return BadInput(
+        "it is not .npy, PNG or UTF-8 text; save it as one of them or, if it is raw numbers, pass "
+        "their type as --input-dtype");
+  }
+  return Format::kCsv;
+}
+
+absl::StatusOr<Array> ReadNpy(InputFile& file, bool opaque_is_bf16) {
+  ASSIGN_OR_RETURN(absl::string_view start, file.Peek(kNpyPrefixBytes));
+  ASSIGN_OR_RETURN(const int64_t header_size, About(file, NpyHeaderSize(start)));
+  ASSIGN_OR_RETURN(start, file.Peek(std::max<int64_t>(header_size, kNpyPrefixBytes)));
+  ASSIGN_OR_RETURN(const NpyHeader header, About(file, ParseNpyHeader(start, opaque_is_bf16)));
+  ASSIGN_OR_RETURN(Array array, file.Elements(header.data_offset, header.dtype, header.shape,
+                                              header.big_endian));
+  if (!header.fortran_order) return array;
+  ASSIGN_OR_RETURN(const Source stored, Seekable(array));
+  return ToRowMajor(stored);
+}
+
+absl::StatusOr<Array> ReadRaw(InputFile& file, Dtype dtype) {
+  ASSIGN_OR_RETURN(const absl::string_view start, file.Peek(kSniffBytes));
+  const auto is_text = [](char c) { return (c >= ' ' && c <= '~') || c == '\n' || c == '\r'; };
+  if (ElementSize(dtype) > 1 && !start.empty() && std::ranges::all_of(start, is_text)) {
+    Note(absl::StrCat(file.name(), ": it starts like text, but --input-dtype has it read as raw ",
+                      Name(dtype), "; for CSV, leave that flag out"));
+  }
+  return file.Elements(0, dtype, {kUnknownExtent}, false);
+}
+
+absl::StatusOr<Table> ReadTable(InputFile& file, const CsvOptions& options) {
+  ASSIGN_OR_RETURN(const absl::string_view text, file.Peek(INT64_MAX));
+  std::vector<std::string> notes;
+  absl::StatusOr<Table> table = ReadCsv(text, options, &notes);
+  for (const std::string& note : notes) Note(absl::StrCat(file.name(), ": ", note));
+  return About(file, std::move(table));
+}
+
+absl::StatusOr<Dataset> Read(const std::string& path, const ReadOptions& options, bool raw) {
+  ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  ASSIGN_OR_RETURN(const absl::string_view start, file.Peek(kSniffBytes));
+  ASSIGN_OR_RETURN(const Format format, About(file, FindFormat(path, start, raw)));
+  if (format != Format::kCsv && !options.csv.columns.empty()) {
+    return BadInput(file.name(), ": --column is for CSV files, and this one holds an array");
+  }
+  Dataset dataset{.name = file.name()};
+  if (format == Format::kCsv) {
+    ASSIGN_OR_RETURN(dataset.content, ReadTable(file, options.csv));
+  } else if (format == Format::kNpy) {
+    ASSIGN_OR_RETURN(dataset.content, ReadNpy(file, options.dtype == Dtype::kBf16));
+  } else if (format == Format::kRaw) {
+    ASSIGN_OR_RETURN(dataset.content, ReadRaw(file, *options.dtype));
+  } else {
+    ASSIGN_OR_RETURN(const absl::string_view bytes, file.Peek(INT64_MAX));
+    ASSIGN_OR_RETURN(Image image, About(file, ReadPng(bytes)));
+    dataset.content = SourceOf(std::move(image.pixels));
+    dataset.channels = std::move(image.channels);
+  }
+  return dataset;
+}
+
+}  // namespace
+
+std::optional<int64_t> Dataset::ByteCount() const {
+  if (const Table* table = std::get_if<Table>(&content)) {
+    return table->rows * std::ssize(table->NumericColumns()) * 8;
+  }
+  return cli::ByteCount(std::get<Array>(content));
+}
+
+absl::StatusOr<Dataset> ReadInput(const std::string& path, const ReadOptions& options) {
+  ASSIGN_OR_RETURN(Dataset dataset, Read(path, options, options.dtype.has_value()));
+  const Array* array = std::get_if<Array>(&dataset.content);
+  if (options.dtype && (array == nullptr || DtypeOf(*array) != *options.dtype)) {
+    return BadInput(dataset.name, ": it is ", array == nullptr ? "CSV" : Name(DtypeOf(*array)),
+                    ", and --input-dtype ", Name(*options.dtype),
+                    " converts nothing: it names the type of raw elements. Leave it out");
+  }
+  return dataset;
+}
+
+absl::StatusOr<Source> ReadOperand(const std::string& path, const ReadOptions& input_options) {
+  const ReadOptions options{.csv = {.decimal_mark = input_options.csv.decimal_mark},
+                            .dtype = input_options.dtype};
+  const absl::StatusOr<Dataset> dataset = Read(path, options, false);
+  if (absl::StrContains(dataset.status().message(), "--header")) {
+    return BadInput(dataset.status().message(), "; but those flags apply to the main input alone, ",
+                    "so start this file with one line of words that name its columns");
+  }
+  RETURN_IF_ERROR(dataset.status());
+  if (const Array* array = std::get_if<Array>(&dataset->content)) return Seekable(*array);
+  absl::StatusOr<Tensor> stacked = Stack(std::get<Table>(dataset->content));
+  if (!stacked.ok()) return Within(dataset->name, stacked.status());
+  return SourceOf(*std::move(stacked));
+}
+
+absl::StatusOr<Tensor> ReadList(const std::string& path, const ReadOptions& input_options) {
+  ASSIGN_OR_RETURN(Source list, ReadOperand(path, input_options));
+  if (list.shape.size() == 2 && list.shape.front() == 1) list.shape = {list.shape.back()};
+  return Load(list);
+}
+
+}  // namespace upsweep::cli

@@ -1,0 +1,63 @@
+// Files that are replaced only on success.
+
+#ifndef UPSWEEP_CLIENT_CLI_FILES_OUTPUT_FILE_H_
+#define UPSWEEP_CLIENT_CLI_FILES_OUTPUT_FILE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/cli/files/file.h"
+
+namespace upsweep::cli {
+
+// A regular file is written as a draft that has no path yet. Descriptors, pipes and devices are
+// written in place: a rename would put a new file where they were.
+class OutputFile {
+ public:
+  const std::string& name() const { return file_->name(); }
+  bool is_draft() const { return !target_.empty(); }
+
+  // What is still buffered when the command fails is never written.
+  absl::Status Append(absl::string_view text);
+  // For a draft, in place of Append. Thread-safe.
+  absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes) const {
+    return file_->WriteAt(offset, bytes);
+  }
+
+ private:
+  friend class OutputFiles;
+
+  absl::Status Flush();
+
+  std::shared_ptr<const File> file_;
+  std::filesystem::path target_;
+  std::string buffer_;
+};
+
+// The files of one command. Until Commit, not even SIGKILL leaves a trace of them.
+class OutputFiles {
+ public:
+  // "-" is standard output. The file lives as long as this object.
+  absl::StatusOr<OutputFile*> Open(const std::string& path);
+
+  // Replaces the files, once all are written in full.
+  absl::Status Commit();
+
+ private:
+  std::vector<std::unique_ptr<OutputFile>> files_;
+};
+
+// All of that, for one file.
+absl::Status WriteFile(const std::string& path, absl::string_view text);
+
+}  // namespace upsweep::cli
+
+#endif  // UPSWEEP_CLIENT_CLI_FILES_OUTPUT_FILE_H_

@@ -1,0 +1,61 @@
+#include "client/cli/writers/array_sink.h"
+
+#include <algorithm>
+
+#include "client/cli/files/array.h"
+#include "client/status_macros.h"
+
+namespace upsweep::cli {
+
+Sink ArraySink::ForCall(bool reverse) {
+  const bool ordered = !std::ranges::all_of(writers_, &ArrayWriter::TakesAnyOrder);
+  return {.open = [this, hold = ordered && reverse](
+                      Dtype dtype, const Shape& shape) { return Open(dtype, shape, hold); },
+          .write =
+              [this](int64_t offset, std::span<const std::byte> bytes) {
+                return held_ ? held_->WriteAt(offset, bytes) : Deliver(offset, bytes);
+              },
+          .sequential = ordered && !reverse};
+}
+
+absl::Status ArraySink::Open(Dtype dtype, const Shape& shape, bool hold) {
+  opened_ = true;
+  dtype_ = dtype;
+  shape_ = shape;
+  if (hold) {
+    ASSIGN_OR_RETURN(held_, File::Scratch());
+  }
+  for (const auto& writer : writers_) RETURN_IF_ERROR(writer->Open(dtype, shape));
+  return absl::OkStatus();
+}
+
+absl::Status ArraySink::Deliver(int64_t offset, std::span<const std::byte> bytes) {
+  if (HasUnknownLength(shape_)) delivered_bytes_ += std::ssize(bytes);
+  const Piece piece{dtype_, offset / static_cast<int64_t>(ElementSize(dtype_)), bytes};
+  for (const auto& writer : writers_) RETURN_IF_ERROR(writer->Write(piece));
+  return absl::OkStatus();
+}
+
+absl::Status ArraySink::DeliverHeld() {
+  const int64_t size = ElementCount(shape_) * ElementSize(dtype_);
+  ProgressBar bar("writing", size);
+  std::vector<std::byte> block;
+  for (int64_t offset = 0; offset < size; offset += kBlockBytes) {
+    block.resize(std::min(size - offset, kBlockBytes));
+    RETURN_IF_ERROR(held_->ReadAt(offset, block));
+    RETURN_IF_ERROR(Deliver(offset, block));
+    bar.Advance(std::ssize(block));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ArraySink::Finish() {
+  if (writers_.empty()) return absl::OkStatus();
+  if (!opened_) return absl::InternalError("the server's reply lacks a result that was asked for");
+  if (held_) RETURN_IF_ERROR(DeliverHeld());
+  if (HasUnknownLength(shape_)) shape_[0] = delivered_bytes_ / ElementSize(dtype_);
+  for (const auto& writer : writers_) RETURN_IF_ERROR(writer->Close(shape_));
+  return absl::OkStatus();
+}
+
+}  // namespace upsweep::cli

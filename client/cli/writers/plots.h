@@ -1,0 +1,32 @@
+// Results as SVG charts, whose size does not grow with the data.
+
+#ifndef UPSWEEP_CLIENT_CLI_WRITERS_PLOTS_H_
+#define UPSWEEP_CLIENT_CLI_WRITERS_PLOTS_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "client/cli/files/output_file.h"
+#include "client/cli/files/table.h"
+#include "client/cli/writers/writer.h"
+
+namespace upsweep::cli {
+
+struct Plot {
+  OutputFile* file = nullptr;
+  std::string title;
+};
+
+// Draws the lines along `axis`, which may count from the end.
+std::unique_ptr<ArrayWriter> PlotArray(Plot plot, int axis);
+
+// Draws the numeric columns or, with `across`, the rows.
+absl::Status PlotTable(const Plot& plot, const Table& table, bool across);
+
+// The layout must outlive the writer.
+std::unique_ptr<HistogramWriter> PlotHistograms(Plot plot, const HistogramLayout& layout);
+
+}  // namespace upsweep::cli
+
+#endif  // UPSWEEP_CLIENT_CLI_WRITERS_PLOTS_H_
