@@ -52,6 +52,8 @@ class Grant {
     if (amount_ > 0) budget_->GiveBack(identity_, amount_);
   }
 
+  explicit operator bool() const { return budget_ != nullptr; }
+
  private:
   friend Budget;
   Grant(Budget* budget, std::string identity, int64_t amount)

@@ -10,7 +10,8 @@ namespace upsweep::server {
 // Owns a file descriptor, or holds -1.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -23,7 +24,7 @@ class Descriptor {
   int get() const { return number_; }
 
  private:
-  int number_;
+  int number_ = -1;
 };
 
 }  // namespace upsweep::server

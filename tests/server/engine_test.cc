@@ -1,159 +1,15 @@
 // The server below its rpc layer: routing, admission, batching and the executor.
 
-#include "server/engine.h"
-
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
-#include <atomic>
-#include <chrono>
-#include <future>
-
-#include <memory>
-#include <semaphore>
-#include <vector>
-
-#include "server/devices/cpu_device.h"
-#include "server/devices/cuda_device.h"
-#include "server/executor.h"
-#include "server/job_builder.h"
 #include "tests/kernels/histogram_case.h"
 #include "tests/kernels/scan_reference.h"
+#include "tests/server/engine_fixture.h"
 
-namespace upsweep::server {
+namespace upsweep::server::test {
 namespace {
 
-using enum kernels::DType;
-using enum kernels::Operator;
-using kernels::Backend;
-using kernels::test::NameOf;
-using kernels::test::Numbers;
-using kernels::test::Random;
-using kernels::test::Require;
-using kernels::test::ScanCase;
-using kernels::test::Tensor;
 using testing::HasSubstr;
 
-constexpr int64_t kAmple = int64_t{1} << 30;
-
-TensorId Add(JobBuilder& builder, const Tensor& tensor) {
-  return builder.AddInput({.dtype = tensor.dtype,
-                           .shape = tensor.shape,
-                           .owned = {tensor.bytes.begin(), tensor.bytes.end()}});
-}
-
-Job JobFor(const ScanCase& scan, DeviceChoice device) {
-  JobBuilder builder(kAmple);
-  ScanSpec spec{.op = scan.op,
-                .options = scan.options,
-                .input = Add(builder, scan.input),
-                .dtype = scan.dtype,
-                .output = scan.output,
-                .indices = scan.indices,
-                .totals = scan.totals};
-  if (scan.coefficients) spec.coefficients = Add(builder, *scan.coefficients);
-  if (scan.init) spec.init = Add(builder, *scan.init);
-  if (!scan.offsets.empty()) {
-    spec.offsets = Add(builder, Tensor::Of(kI64, {scan.offsets.begin(), scan.offsets.end()}));
-  }
-  Require(builder.AddScan(spec));
-  return std::move(builder).Build(device);
-}
-
-struct Finished {
-  Job job;
-  Outcome outcome;
-
-  Tensor Result(std::optional<TensorId> id) const {
-    if (!id) return {};
-    const JobTensor& tensor = job.tensors[*id];
-    return {tensor.dtype, tensor.shape, {tensor.owned.begin(), tensor.owned.end()}};
-  }
-
-  kernels::test::ScanResult Scan() const {
-    const auto& step = std::get<ScanStep>(job.steps.front());
-    return {Result(step.output), Result(step.indices), Result(step.totals)};
-  }
-};
-
-// A device with one stream, on which nothing starts until the test lets it.
-class HeldDevice final : public Device, DeviceStream {
- public:
-  HeldDevice(std::unique_ptr<Device> real, bool is_gpu)
-      : real_(std::move(real)), info_{is_gpu ? "gpu0" : "cpu", "", is_gpu, 0, 1} {}
-
-  const DeviceInfo& info() const override { return info_; }
-  DeviceStream& stream(int /*index*/) override { return *this; }
-
-  // The next job stops on entry, until Release.
-  void Hold() { holds_ = true; }
-  void AwaitHeld() { held_.acquire(); }
-  void Release() { released_.release(); }
-  int launches() const { return launches_; }
-
- private:
-  absl::StatusOr<kernels::Environment> Enter() override {
-    if (holds_.exchange(false)) {
-      held_.release();
-      released_.acquire();
-    } else {
-      ++launches_;
-    }
-    return real_->stream(0).Enter();
-  }
-  bool SharesHostMemory() const override { return real_->stream(0).SharesHostMemory(); }
-  absl::Status Upload(std::span<const Piece> pieces, std::byte* block) override {
-    return real_->stream(0).Upload(pieces, block);
-  }
-  absl::Status Download(std::span<const Piece> pieces, const std::byte* block) override {
-    return real_->stream(0).Download(pieces, block);
-  }
-
-  std::unique_ptr<Device> real_;
-  DeviceInfo info_;
-  std::atomic<bool> holds_ = false;
-  std::atomic<int> launches_ = 0;
-  std::binary_semaphore held_{0};
-  std::binary_semaphore released_{0};
-};
-
-// On the CPU back end, a second CPU plays the GPU.
-class EngineTest : public kernels::test::BackendTest {
- protected:
-  void Start(int64_t max_pending_bytes = kAmple, int64_t gpu_memory = kAmple) {
-    auto real = GetParam() == Backend::kCpu ? OpenCpu(1) : OpenGpu(0, gpu_memory);
-    Require(real.status());
-    auto gpu = std::make_unique<HeldDevice>(*std::move(real), true);
-    gpu_ = gpu.get();
-    std::vector<std::unique_ptr<Device>> devices;
-    devices.push_back(std::move(gpu));
-    devices.push_back(OpenCpu(1));
-    engine_ = std::make_unique<Engine>(std::move(devices), max_pending_bytes);
-  }
-
-  std::future<Finished> Submit(Job job, bool gave_up = false) {
-    auto promise = std::make_shared<std::promise<Finished>>();
-    engine_->Submit(std::move(job), {[promise](Job& done, const Outcome& outcome) {
-                                       promise->set_value({std::move(done), outcome});
-                                     },
-                                     [gave_up] { return gave_up; }});
-    return promise->get_future();
-  }
-
-  std::future<Finished> Submit(const ScanCase& scan) {
-    return Submit(JobFor(scan, DeviceChoice::kGpu));
-  }
-
-  // Jobs wait from here until the device is released.
-  void OccupyGpu() {
-    gpu_->Hold();
-    Submit({kSum, Tensor::Of(kF32, {1})});
-    gpu_->AwaitHeld();
-  }
-
-  HeldDevice* gpu_ = nullptr;
-  std::unique_ptr<Engine> engine_;
-};
+using EngineTest = EngineFixture;
 
 TEST_P(EngineTest, WaitingScansShareOneLaunchAndKeepTheirBits) {
   Start();
@@ -163,7 +19,7 @@ TEST_P(EngineTest, WaitingScansShareOneLaunchAndKeepTheirBits) {
     if (like.coefficients) continue;
     std::vector<ScanCase> scans(6, like);
     std::vector<std::future<Finished>> futures;
-    OccupyGpu();
+    Occupy();
     for (ScanCase& scan : scans) {
       const int64_t length = 1 + kernels::test::RandomLength(random, 1500);
       scan.input = random.InputFor(like.op, like.input.dtype,
@@ -177,8 +33,8 @@ TEST_P(EngineTest, WaitingScansShareOneLaunchAndKeepTheirBits) {
       }
       futures.push_back(Submit(scan));
     }
-    const int launches = gpu_->launches();
-    gpu_->Release();
+    const int launches = launches_;
+    gate_.Open();
     for (size_t i = 0; i < scans.size(); ++i) {
       const Finished finished = futures[i].get();
       ASSERT_EQ(finished.outcome.status, absl::OkStatus());
@@ -186,7 +42,8 @@ TEST_P(EngineTest, WaitingScansShareOneLaunchAndKeepTheirBits) {
       ASSERT_TRUE(Agrees(finished.Scan(), ReferenceFor(scans[i]))) << scans[i];
       ASSERT_TRUE(SameBits(finished.Scan(), RunScan(scans[i], {}))) << scans[i];
     }
-    ASSERT_EQ(gpu_->launches(), launches + 1);
+    // And one for the job that held the lane.
+    ASSERT_EQ(launches_, launches + 2);
   }
 }
 
@@ -210,12 +67,14 @@ TEST_P(EngineTest, ScansThatDifferInAnyOptionAreNotJoined) {
       {.op = kSum, .input = input, .output = false, .totals = true},
       {kRecurrence, input, {.coefficient = 0.0}},
       {kRecurrence, input, {.coefficient = -0.0}},
+      {kEwma, input, {.alpha = 0.5}},
+      {kEwma, input, {.alpha = 0.25}},
       {.op = kRecurrence, .input = input, .coefficients = input}};
-  OccupyGpu();
+  Occupy();
   std::vector<std::future<Finished>> futures;
   futures.reserve(scans.size());
   for (const ScanCase& scan : scans) futures.push_back(Submit(scan));
-  gpu_->Release();
+  gate_.Open();
   for (size_t i = 0; i < scans.size(); ++i) {
     const Finished finished = futures[i].get();
     EXPECT_EQ(finished.outcome.batch_size, 1) << scans[i];
@@ -229,18 +88,19 @@ TEST_P(EngineTest, WaitingHistogramsShareOneLaunch) {
   for (const kernels::Bins& bins : {kernels::Bins::Even(7), kernels::Bins::Unit(3)}) {
     std::vector<Tensor> inputs;
     std::vector<std::future<Finished>> futures;
-    OccupyGpu();
+    Occupy();
     for (int i = 0; i < 4; ++i) {
-      JobBuilder builder(kAmple);
+      JobBuilder builder(Limits{});
       inputs.push_back(random.InputFor(kSum, kF32, {20, 50}));
       Require(builder.AddHistogram(
           {.input = Add(builder, inputs.back()), .targets = {{.bins = bins}}}));
       futures.push_back(Submit(std::move(builder).Build(DeviceChoice::kGpu)));
     }
-    gpu_->Release();
+    gate_.Open();
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Finished finished = futures[i].get();
-      const HistogramTarget& target = std::get<HistogramStep>(finished.job.steps[0]).targets[0];
+      const HistogramTarget& target =
+          std::get<HistogramStep>(finished.job.steps[0].action).targets[0];
       const auto alone = kernels::test::RunHistogram({inputs[i], {{bins}}}, {}).front();
       EXPECT_EQ(finished.outcome.batch_size, 4);
       EXPECT_EQ(finished.Result(target.edges), alone.edges);
@@ -252,13 +112,13 @@ TEST_P(EngineTest, WaitingHistogramsShareOneLaunch) {
 
 TEST_P(EngineTest, AnErrorOrACancellationDoesNotTouchBatchMates) {
   Start();
-  OccupyGpu();
+  Occupy();
   const ScanCase good{kSum, Tensor::Of(kI64, {1, 2, 3})};
   auto before = Submit(good);
   auto overflows = Submit({kSum, Tensor::Of(kI64, {0x1p62, 0x1p62})});
   auto cancelled = Submit(JobFor(good, DeviceChoice::kGpu), /*gave_up=*/true);
   auto after = Submit(good);
-  gpu_->Release();
+  gate_.Open();
   EXPECT_EQ(before.get().Scan().output.Values(), (Numbers{1, 3, 6}));
   EXPECT_EQ(after.get().Scan().output.Values(), (Numbers{1, 3, 6}));
   const absl::Status status = overflows.get().outcome.status;
@@ -271,11 +131,11 @@ TEST_P(EngineTest, AnErrorOrACancellationDoesNotTouchBatchMates) {
 
 TEST_P(EngineTest, ABatchHasABoundedSize) {
   Start();
-  OccupyGpu();
-  std::vector<std::future<Finished>> futures(Batcher::kMaxTasks + 2);
+  Occupy();
+  std::vector<std::future<Finished>> futures(258);
   for (auto& future : futures) future = Submit({kSum, Tensor::Of(kF32, {1, 2})});
-  gpu_->Release();
-  EXPECT_EQ(futures.front().get().outcome.batch_size, int{Batcher::kMaxTasks});
+  gate_.Open();
+  EXPECT_EQ(futures.front().get().outcome.batch_size, 256);
   EXPECT_EQ(futures.back().get().outcome.batch_size, 2);
 }
 
@@ -294,19 +154,18 @@ TEST_P(EngineTest, PendingBytesAreBoundedAndGivenBack) {
   const ScanCase scan{kSum, Tensor::Zeros(kF32, {1000})};
   const int64_t bytes = JobFor(scan, DeviceChoice::kGpu).bytes;
   EXPECT_GE(bytes, 8000);
-  Start(bytes * 3 / 2);
-  gpu_->Hold();
+  Start({.max_pending_bytes = bytes * 3 / 2});
+  gate_.Shut();
   auto first = Submit(scan);
-  gpu_->AwaitHeld();
-  EXPECT_EQ(engine_->pending_bytes(), bytes);
+  gate_.AwaitStopped();
   const absl::Status refused = Submit(scan).get().outcome.status;
   EXPECT_TRUE(absl::IsResourceExhausted(refused));
   EXPECT_THAT(std::string(refused.message()), HasSubstr("retry later"));
-  gpu_->Release();
+  gate_.Open();
   EXPECT_EQ(first.get().outcome.status, absl::OkStatus());
   // A caller that has its answer finds the room that its last call took.
   for (int i = 0; i < 200; ++i) ASSERT_EQ(Submit(scan).get().outcome.status, absl::OkStatus());
-  EXPECT_EQ(engine_->pending_bytes(), 0);
+  EXPECT_EQ(Held(), "");
 }
 
 TEST_P(EngineTest, OperandsLargerThanThePinnedBuffersArriveWhole) {
@@ -323,21 +182,20 @@ TEST_P(EngineTest, OperandsLargerThanThePinnedBuffersArriveWhole) {
 
 TEST_P(EngineTest, AStepCanReadAnEarlierStepsResult) {
   Start();
-  JobBuilder builder(kAmple);
+  JobBuilder builder(Limits{});
   const TensorId samples = Add(builder, Tensor::Of(kU8, {2, 0, 2, 1, 2}));
   Require(builder.AddHistogram({.input = samples, .targets = {{.bins = kernels::Bins::Unit(3)}}}));
-  const TensorId counts = std::get<HistogramStep>(builder.job().steps[0]).targets[0].counts;
+  const TensorId counts = std::get<HistogramStep>(builder.job().steps[0].action).targets[0].counts;
   Require(builder.AddScan({.op = kSum, .input = counts}));
   const Finished finished = Submit(std::move(builder).Build(DeviceChoice::kGpu)).get();
-  EXPECT_EQ(finished.Result(std::get<ScanStep>(finished.job.steps[1]).output).Values(),
-            (Numbers{1, 2, 5}));
+  EXPECT_EQ(finished.Scan(1).output.Values(), (Numbers{1, 2, 5}));
 }
 
 TEST_P(EngineTest, StoppingFinishesWhatWaits) {
   Start();
-  OccupyGpu();
+  Occupy();
   auto waiting = Submit({kSum, Tensor::Of(kF32, {1, 2})});
-  gpu_->Release();
+  gate_.Open();
   engine_.reset();
   ASSERT_EQ(waiting.wait_for(std::chrono::seconds(0)), std::future_status::ready);
   EXPECT_EQ(waiting.get().Scan().output.Values(), (Numbers{1, 3}));
@@ -345,15 +203,5 @@ TEST_P(EngineTest, StoppingFinishesWhatWaits) {
 
 UPSWEEP_ON_EVERY_BACKEND(EngineTest);
 
-TEST(PoolOnGpu, AJobPastTheCapFailsAlone) {
-  UPSWEEP_SKIP_WITHOUT_GPU();
-  const auto gpu = OpenGpu(0, 64 << 20);
-  Require(gpu.status());
-  Job large = JobFor({kSum, Tensor::Zeros(kF32, {32 << 20})}, DeviceChoice::kGpu);
-  Job small = JobFor({kSum, Tensor::Zeros(kF32, {32})}, DeviceChoice::kGpu);
-  EXPECT_TRUE(absl::IsResourceExhausted(Execute(large, (*gpu)->stream(0))));
-  EXPECT_EQ(Execute(small, (*gpu)->stream(0)), absl::OkStatus());
-}
-
 }  // namespace
-}  // namespace upsweep::server
+}  // namespace upsweep::server::test

@@ -1,32 +1,15 @@
 // The wire contract, through a real gRPC server on loopback and the stock generated stub.
 
-#include <gmock/gmock.h>
-#include <google/protobuf/text_format.h>
-#include <grpcpp/grpcpp.h>
-#include <gtest/gtest.h>
+#include "tests/server/wire_fixture.h"
 
-#include <memory>
-#include <string>
-#include <vector>
-
-#include "absl/strings/str_cat.h"
-#include "server/devices/cpu_device.h"
-#include "server/rpc/rpc_server.h"
-#include "upsweep/v1/upsweep.grpc.pb.h"
-
-namespace upsweep::server {
+namespace upsweep::server::test {
 namespace {
 
 using grpc::StatusCode;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-template <class Message>
-Message Parse(const std::string& text) {
-  Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
-  return message;
-}
+constexpr StatusCode kExhausted = StatusCode::RESOURCE_EXHAUSTED;
 
 struct Refusal {
   std::string request;
@@ -34,30 +17,30 @@ struct Refusal {
   StatusCode code = StatusCode::INVALID_ARGUMENT;
 };
 
-class RpcTest : public testing::Test {
+class RpcTest : public WireFixture {
  protected:
   void SetUp() override {
-    std::vector<std::unique_ptr<Device>> devices;
-    devices.push_back(OpenCpu(2));
-    const Limits limits{.max_request_bytes = 1 << 20, .max_result_bytes = 4 << 20};
-    engine_ = std::make_unique<Engine>(std::move(devices), limits.max_pending_bytes);
-    auto server = RpcServer::Start({"127.0.0.1:0"}, limits, *engine_, metrics_);
-    ASSERT_EQ(server.status(), absl::OkStatus());
-    server_ = *std::move(server);
-    grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    stub_ = v1::Upsweep::NewStub(
-        grpc::CreateCustomChannel(absl::StrCat("127.0.0.1:", server_->ports()[0]),
-                                  grpc::InsecureChannelCredentials(), arguments));
+    Serve({.max_request_bytes = 1 << 20,
+           .max_result_bytes = 4 << 20,
+           .max_segments = 200000,
+           .max_steps = 2},
+          /*gpus=*/0);
   }
 
   grpc::Status Call(const v1::ScanRequest& request) {
     grpc::ClientContext context;
-    return stub_->Scan(&context, request, &scan_);
+    context.AddMetadata("identity", identity_);
+    return stubs_[0]->Scan(&context, request, &scan_);
   }
   grpc::Status Call(const v1::HistogramRequest& request) {
     grpc::ClientContext context;
-    return stub_->Histogram(&context, request, &histogram_);
+    context.AddMetadata("identity", identity_);
+    return stubs_[0]->Histogram(&context, request, &histogram_);
+  }
+
+  grpc::Status Call(const v1::RunRequest& request) {
+    const absl::Status status = Run(request).status();
+    return {static_cast<StatusCode>(status.code()), std::string(status.message())};
   }
 
   template <class Request>
@@ -75,15 +58,11 @@ class RpcTest : public testing::Test {
     }
   }
 
-  Metrics metrics_;
-  std::unique_ptr<Engine> engine_;
-  std::unique_ptr<RpcServer> server_;
-  std::unique_ptr<v1::Upsweep::Stub> stub_;
   v1::ScanResponse scan_;
   v1::HistogramResponse histogram_;
 };
 
-TEST_F(RpcTest, AListIsAnsweredWithAListOfTheResultsType) {
+TEST_P(RpcTest, AListIsAnsweredWithAListOfTheResultsType) {
   Succeed<v1::ScanRequest>("op: OPERATOR_SUM input { values: [1, 2, 3] }");
   EXPECT_THAT(scan_.output().values(), ElementsAre(1, 3, 6));
   EXPECT_EQ(scan_.execution().device(), "cpu");
@@ -98,7 +77,7 @@ TEST_F(RpcTest, AListIsAnsweredWithAListOfTheResultsType) {
   EXPECT_THAT(scan_.output().shape(), ElementsAre(0));
 }
 
-TEST_F(RpcTest, BytesAreAnsweredWithBytes) {
+TEST_P(RpcTest, BytesAreAnsweredWithBytes) {
   Succeed<v1::ScanRequest>(R"(op: OPERATOR_SUM dtype: DTYPE_U16 axis: 0
       input { dtype: DTYPE_U8 shape: [2, 2] data: "\xff\x01\x02\x03" })");
   EXPECT_EQ(scan_.output().data(), std::string("\xff\0\1\0\1\1\4\0", 8));
@@ -108,7 +87,7 @@ TEST_F(RpcTest, BytesAreAnsweredWithBytes) {
   EXPECT_THAT(scan_.output().shape(), ElementsAre());
 }
 
-TEST_F(RpcTest, EveryScanOptionReachesTheKernel) {
+TEST_P(RpcTest, EveryScanOptionReachesTheKernel) {
   Succeed<v1::ScanRequest>(R"(op: OPERATOR_SUM input { values: [1, nan, 3, 4] } skip_nan: true
       reverse: true exclusive: true offsets { integers: [0, 3, 3, 4] } init { integers: [10, 20, 30] }
       totals: TOTALS_ALSO)");
@@ -133,7 +112,7 @@ TEST_F(RpcTest, EveryScanOptionReachesTheKernel) {
   EXPECT_THAT(scan_.output().integers(), ElementsAre(100));
 }
 
-TEST_F(RpcTest, EveryHistogramOptionReachesTheKernel) {
+TEST_P(RpcTest, EveryHistogramOptionReachesTheKernel) {
   Succeed<v1::HistogramRequest>("input { values: [0, 10] }");
   EXPECT_THAT(histogram_.histograms(0).counts().integers(),
               ElementsAre(1, 0, 0, 0, 0, 0, 0, 0, 0, 1));
@@ -152,7 +131,7 @@ TEST_F(RpcTest, EveryHistogramOptionReachesTheKernel) {
   EXPECT_THAT(given.above().integers(), ElementsAre(1, 0));
 }
 
-TEST_F(RpcTest, ABadTensorIsRefusedWithItsFieldAndValue) {
+TEST_P(RpcTest, ABadTensorIsRefusedWithItsFieldAndValue) {
   const std::vector<Refusal> refusals = {
       {"", "input: it is required"},
       {R"(input { data: "ab" })", "input.dtype: it is required"},
@@ -163,7 +142,8 @@ TEST_F(RpcTest, ABadTensorIsRefusedWithItsFieldAndValue) {
       {"input { values: 1 integers: 1 }", "input: give only one of"},
       {"input { shape: [2, 2] values: 1 }", "the list has 1 numbers, but shape (2, 2) needs 4"},
       {"input { shape: [-1, -1] values: 1 }", "(-1, -1) has a negative extent"},
-      {"input { shape: [1, 1, 1, 1, 1, 1, 1, 1, 1] values: 1 }", "input.shape: rank 9"},
+      {"input { shape: [1, 1, 1, 1, 1, 1, 1, 1, 1] values: 1 }", "its rank is 9, but max_rank is 8",
+       kExhausted},
       {"input { shape: [4294967296, 4294967296] }", "is too large"},
       {"input { shape: [0, 4294967296, 4294967296] }", "is too large"},
       {"input { dtype: DTYPE_I32 values: [1, 1.5] }",
@@ -173,17 +153,22 @@ TEST_F(RpcTest, ABadTensorIsRefusedWithItsFieldAndValue) {
       {"input { dtype: DTYPE_BOOL integers: 2 }", "not exact in bool"},
       {"input { values: 1 } device: 7", "device: 7"},
       {"input { values: 1 } device: DEVICE_GPU", "no GPU", StatusCode::FAILED_PRECONDITION},
-      {"input { resident {} }", "input: this server takes only inline", StatusCode::UNIMPLEMENTED}};
+      {"input { resident {} }", "input: the handle", StatusCode::NOT_FOUND},
+      {"input { dtype: DTYPE_U8 streamed {} }", "it needs the Transfer method"},
+      {"input { step {} }", "0 is no earlier step"}};
   ExpectRefusals<v1::ScanRequest>("op: OPERATOR_SUM", refusals);
   ExpectRefusals<v1::HistogramRequest>("", refusals);
 }
 
-TEST_F(RpcTest, ABadScanIsRefusedWithItsFieldAndValue) {
+TEST_P(RpcTest, ABadScanIsRefusedWithItsFieldAndValue) {
   ExpectRefusals<v1::ScanRequest>(
       "input { integers: [100, 100, -100] }",
       {{"", "op: it is required"},
        {"op: 42", "op: 42"},
        {"op: OPERATOR_LOGSUMEXP dtype: DTYPE_I64", "dtype: the logsumexp of i64 cannot be i64"},
+       {"op: OPERATOR_EWMA", "alpha: ewma needs it"},
+       {"op: OPERATOR_EWMA alpha: 0", "alpha: 0 must be above 0"},
+       {"op: OPERATOR_EWMA alpha: nan", "alpha: nan"},
        {"op: OPERATOR_RECURRENCE", "coefficient: recurrence needs"},
        {"op: OPERATOR_RECURRENCE coefficients { values: [1, 2] }", "(2) does not broadcast"},
        {"op: OPERATOR_RECURRENCE coefficients { integers: 1 }", "coefficients: dtype i64"},
@@ -209,7 +194,10 @@ TEST_F(RpcTest, ABadScanIsRefusedWithItsFieldAndValue) {
        {"offsets { integers: 0 }", "offsets: the last is 0"},
        {"offsets { values: [0, 1.5, 3] }", "offsets: entry 1 is 1.5"},
        {"offsets { shape: [1, 2] integers: [0, 3] }", "offsets: shape (1, 2)"},
-       {"output_to { shared {} }", "output_to", StatusCode::UNIMPLEMENTED},
+       {"output_to { shared {} }", "output_to: the region", StatusCode::NOT_FOUND},
+       {"totals_to { intermediate: true }", "totals_to: the request does not ask"},
+       {"output_to { resident { lease_seconds: -1 } }", "lease_seconds: -1"},
+       {"alpha: 0.5", "alpha: sum takes none"},
        {"dtype: DTYPE_I8", "i8 at position 1 of line 0", StatusCode::OUT_OF_RANGE},
        {"dtype: DTYPE_U8 reverse: true", "u8 at position 2 of line 0", StatusCode::OUT_OF_RANGE},
        {"dtype: DTYPE_U8 offsets { integers: [0, 2, 3] }", "position 0 of line 1",
@@ -218,13 +206,14 @@ TEST_F(RpcTest, ABadScanIsRefusedWithItsFieldAndValue) {
         StatusCode::OUT_OF_RANGE}});
 }
 
-TEST_F(RpcTest, ABadHistogramIsRefusedWithItsFieldAndValue) {
+TEST_P(RpcTest, ABadHistogramIsRefusedWithItsFieldAndValue) {
   ExpectRefusals<v1::HistogramRequest>(
       "input { shape: [2, 1] values: [1, 2] }",
       {{"bins { even { count: 0 } }", "bins: there are 0"},
        {"bins { unit: -1 }", "bins: there are -1"},
-       {"bins { unit: 9223372036854775807 }", "from 1 to 67108864"},
-       {"bins { unit: 2000000 } weights { shape: [2, 1] values: [1, 1] }", "1048576 with weights"},
+       {"bins { unit: 9223372036854775807 }", "max_bins is 67108864", kExhausted},
+       {"bins { unit: 2000000 } weights { shape: [2, 1] values: [1, 1] }",
+        "max_weighted_bins is 1048576", kExhausted},
        {"bins { even { count: 2 range { low: 2 high: 1 } } }", "range: [2, 1]"},
        {"bins { even { count: 2 range { high: inf } } }", "range: [0, inf]"},
        {"bins { even { count: 2 range { low: nan } } }", "range: [nan, 0]"},
@@ -239,8 +228,27 @@ TEST_F(RpcTest, ABadHistogramIsRefusedWithItsFieldAndValue) {
        {"channels {} channels {}", "channel 0 is listed twice"}});
 }
 
-TEST_F(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
-  constexpr StatusCode kExhausted = StatusCode::RESOURCE_EXHAUSTED;
+TEST_P(RpcTest, ABadChainIsRefusedWithItsStep) {
+  ExpectRefusals<v1::RunRequest>("", {{"", "steps: there are none"}});
+  ExpectRefusals<v1::RunRequest>(
+      "steps { scan { op: OPERATOR_SUM input { values: [1, 2] } } }",
+      {{"steps {}", "steps[1]: a step is a scan, a histogram or a copy"},
+       {"steps {} steps {}", "max_steps is 2", kExhausted},
+       {"steps { copy { input { step { step: 1 } } } }", "1 is no earlier step"},
+       {"steps { copy { input { step { part: PART_TOTALS } } } }", "step 0 has no such result"},
+       {"steps { copy { input { shape: 3 step {} } } }", "cannot be read as (3)"},
+       {"steps { copy { input { dtype: DTYPE_F32 step {} } } }", "the tensor's type is f64"},
+       {"steps { histogram { device: DEVICE_CPU } }", "device: it is not the job's"},
+       {"steps { scan { op: OPERATOR_SUM input { values: 1 } offsets { step {} } } }",
+        "steps[1]: offsets: the first is 1"}});
+}
+
+TEST_P(RpcTest, ACallerWhoIsNotKnownIsRefused) {
+  grpc::ClientContext context;
+  EXPECT_EQ(stubs_[0]->Scan(&context, {}, &scan_).error_code(), StatusCode::UNAUTHENTICATED);
+}
+
+TEST_P(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
   ExpectRefusals<v1::ScanRequest>(
       "op: OPERATOR_SUM input { shape: [1099511627776, 0] }",
       {{"totals: TOTALS_ONLY", "max_result_bytes is 4194304", kExhausted},
@@ -261,7 +269,7 @@ TEST_F(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
   EXPECT_EQ(Call(request).error_code(), kExhausted);
 }
 
-TEST_F(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
+TEST_P(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
   auto request = Parse<v1::ScanRequest>("op: OPERATOR_SUM input { values: 1 }");
   v1::ScanRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(999, 1);
   EXPECT_EQ(Call(request).error_code(), StatusCode::UNIMPLEMENTED);
@@ -272,13 +280,14 @@ TEST_F(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
   EXPECT_THAT(Call(nested).error_message(), HasSubstr("field number 4 of upsweep.v1.Bins"));
 }
 
-TEST_F(RpcTest, EveryPairThatInfoListsRuns) {
+TEST_P(RpcTest, EveryPairThatInfoListsRuns) {
   grpc::ClientContext context;
+  context.AddMetadata("identity", identity_);
   v1::InfoResponse info;
-  ASSERT_TRUE(stub_->Info(&context, {}, &info).ok());
+  ASSERT_TRUE(stubs_[0]->Info(&context, {}, &info).ok());
   EXPECT_EQ(info.limits().max_request_bytes(), 1 << 20);
   EXPECT_EQ(info.devices(0).name(), "cpu");
-  ASSERT_EQ(info.operators_size(), 6);
+  ASSERT_EQ(info.operators_size(), 7);
   for (const v1::OperatorInfo& op : info.operators()) {
     ASSERT_EQ(op.types_size(), 13);
     for (const v1::TypeRule& rule : op.types()) {
@@ -286,6 +295,7 @@ TEST_F(RpcTest, EveryPairThatInfoListsRuns) {
       request.set_op(op.op());
       request.mutable_input()->set_dtype(rule.input());
       if (op.op() == v1::OPERATOR_RECURRENCE) request.set_coefficient(2);
+      if (op.op() == v1::OPERATOR_EWMA) request.set_alpha(1);
       ASSERT_TRUE(Call(request).ok());
       EXPECT_EQ(scan_.output().dtype(), rule.default_output());
       EXPECT_THAT(rule.outputs(), testing::Contains(rule.default_output()));
@@ -293,5 +303,8 @@ TEST_F(RpcTest, EveryPairThatInfoListsRuns) {
   }
 }
 
+// None of it depends on the device.
+INSTANTIATE_TEST_SUITE_P(, RpcTest, testing::Values(Backend::kCpu));
+
 }  // namespace
-}  // namespace upsweep::server
+}  // namespace upsweep::server::test
