@@ -43,9 +43,11 @@ add_library(upsweep_cli_common STATIC backend.cc command.cc flags.cc private_ser
 target_link_libraries(upsweep_cli_common PUBLIC upsweep_cli_files upsweep::client CLI11::CLI11
                                                 nlohmann_json::nlohmann_json)
 
+add_subdirectory(load)
+
 add_executable(upsweep_cli binning.cc commands.cc histogram_command.cc info_command.cc main.cc
                            scan_command.cc scan_table.cc)
 set_target_properties(upsweep_cli PROPERTIES OUTPUT_NAME upsweep)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS
                                                UPSWEEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(upsweep_cli PRIVATE upsweep_cli_common)
+target_link_libraries(upsweep_cli PRIVATE upsweep_cli_common upsweep_load)

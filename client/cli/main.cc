@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/command.h"
 #include "client/cli/commands.h"
+#include "client/cli/load/command.h"
 
 namespace upsweep::cli {
 namespace {
@@ -32,6 +33,7 @@ int Main(int argc, char** argv) {
   const std::vector<Command> commands = {
       AddScan(program),
       AddHistogram(program),
+      AddLoad(program),
       AddInfo(program),
   };
   // Set last, as commands would inherit it.
