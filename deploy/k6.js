@@ -22,9 +22,9 @@ const length = Number(__ENV.ELEMENTS || 1024);
 const connection = __ENV.UPSWEEP_TLS_CA
   ? { tls: { cacerts: [open(__ENV.UPSWEEP_TLS_CA)] } }
   : { plaintext: true };
-const call = __ENV.UPSWEEP_TOKEN_FILE
-  ? { metadata: { authorization: `Bearer ${open(__ENV.UPSWEEP_TOKEN_FILE).trim()}` } }
-  : {};
+// The first line that is neither empty nor a comment.
+const token = __ENV.UPSWEEP_TOKEN_FILE && open(__ENV.UPSWEEP_TOKEN_FILE).match(/^\s*([^#\s]\S*)/m)[1];
+const call = token ? { metadata: { authorization: `Bearer ${token}` } } : {};
 
 const client = new grpc.Client();
 client.load(["../proto"], "upsweep/v1/upsweep.proto");

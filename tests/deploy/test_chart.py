@@ -195,7 +195,8 @@ def test_existing_secrets_with_mutual_tls(cluster, tmp_path):
         issued = authority.issue(name, [f"{name}.example.com"])
         files = {"tls.crt": issued.cert, "tls.key": issued.key, "ca.crt": authority.cert}
         release.make_secret(name, {key: path.read_text() for key, path in files.items()})
-    release.make_secret("teams", {"token": f"# Teams\n\nsearch {'a' * 20}\nads {'b' * 20}\n"})
+    tokens = f"# Teams\r\n\r\nsearch,{'a' * 20}  # until May\r\nads {'b' * 20}\r\n"
+    release.make_secret("teams", {"token": tokens})
     release.install(
         **CPU,
         tls={"existingSecret": "server", "clientCaSecret": "client"},

@@ -36,7 +36,7 @@ def test_with_tls_and_a_token(k6, tmp_path):
     authority = Authority(tmp_path)
     own = authority.issue("server")
     token = tmp_path / "token"
-    token.write_text("a-token-of-enough-length\n")
+    token.write_text("# For k6\r\n\r\na-token-of-enough-length\r\n")
     with start_server(
         "--server-cert", own.cert, "--server-key", own.key, "--tokens", token
     ) as server:

@@ -36,7 +36,7 @@ spec:
             exit 1
           fi
           # The server's file may hold several tokens, each after a name.
-          awk 'NF && $1 !~ /^#/ { print $NF; exit }' /etc/upsweep/token >/tmp/token
+          awk '{ gsub(/#.*|[,;\r]/, " ") } NF { print $NF; exit }' /etc/upsweep/token >/tmp/token
           flags+=(--token-file=/tmp/token)
           {{- end }}
           upsweep info "${flags[@]}"
