@@ -78,7 +78,7 @@ void Call::Finish(const absl::Status& status) {
     context_.AddTrailingMetadata("upsweep-limit", limit);
   finishing_since_ = Clock::now();
   // The two libraries number their codes alike.
-  stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+  stream_.Finish({static_cast<grpc::StatusCode>(Explained(status).code()), std::string(status.message())},
                  TagFor(Event::kFinished));
 }
 
@@ -95,14 +95,17 @@ void Call::Wake() {
 
 bool Call::GaveUp() const { return cancelled_ || deadline_ < std::chrono::system_clock::now(); }
 
+absl::Status Call::Explained(const absl::Status& status) const {
+  const bool expired = absl::IsCancelled(status) && deadline_ < std::chrono::system_clock::now();
+  return expired ? absl::DeadlineExceededError(status.message()) : status;
+}
+
 void Call::Report(const Outcome& outcome) {
   record_.identity = identity;
   record_.seconds = Seconds(Clock::now() - arrival_);
   record_.outcome = outcome;
   if (!outcome.status.ok()) record_.limit = LimitOf(outcome.status);
-  if (absl::IsCancelled(outcome.status) && deadline_ < std::chrono::system_clock::now()) {
-    record_.outcome.status = absl::DeadlineExceededError(outcome.status.message());
-  }
+  record_.outcome.status = Explained(outcome.status);
   observer_.Record(record_);
 }
 

@@ -86,6 +86,8 @@ class Call {
   std::array<Grant, 2> held;
 
  private:
+  // A caller whose deadline has passed did not cancel.
+  absl::Status Explained(const absl::Status& status) const;
   void* TagFor(Event event) { return &tags_[static_cast<size_t>(event)]; }
 
   grpc::ServerCompletionQueue& queue_;
