@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/strings/str_join.h"
 #include "client/cli/messages.h"
@@ -15,6 +17,8 @@ using Take = std::function<absl::Status(HistogramView)>;
 
 // Rows with ranges of their own must travel in one message: so many elements, with their weights.
 constexpr int64_t kBlockElements = int64_t{1} << 16;
+// The bins of later channels wait for their turn. Past so many, the input is read again instead.
+constexpr int64_t kMaxWaitingBins = int64_t{1} << 18;
 
 bool FindsRange(const HistogramOptions& options) {
   const auto* even = std::get_if<EvenBins>(&options.bins);
@@ -79,35 +83,54 @@ class RowBinner {
         rows_(ElementCount(RowShape(source.shape, binning))),
         length_(SampleShape(source.shape, binning).back()),
         channels_(std::max<int64_t>(binning.channels, 1)),
+        group_(std::clamp<int64_t>(
+            kMaxWaitingBins / std::max<int64_t>(rows_, 1) / std::max<int64_t>(binning.bins, 1), 1,
+            channels_)),
         streamed_(length_ * channels_ > kBlockElements),
-        bar_("counting", ByteCount(source),
-             channels_ * (streamed_ && FindsRange(binning.options) ? 2 : 1)),
+        bar_(
+            "counting", ByteCount(source),
+            (channels_ + group_ - 1) / group_ * (streamed_ && FindsRange(binning.options) ? 2 : 1)),
         source_(Watched(source, bar_)) {}
 
   absl::Status Bin(const Take& take) const {
-    const int64_t row_size = std::max({length_ * channels_, binning_.bins, int64_t{1}});
-    const int64_t block_rows = std::max<int64_t>(kBlockElements / row_size, 1);
-    for (int64_t channel = 0; channel < channels_; ++channel) {
-      // Without rows there is still a call, to check the options.
-      for (int64_t row = 0; row == 0 || row < rows_; row += block_rows) {
-        ASSIGN_OR_RETURN(const HistogramResult result,
-                         BinBlock(channel, row, std::min(block_rows, rows_ - row)));
-        RETURN_IF_ERROR(TakeRows(result.histograms.front(), channel, row, binning_.bins, take));
-      }
+    for (int64_t channel = 0; channel < channels_; channel += group_) {
+      RETURN_IF_ERROR(BinGroup(channel, std::min(group_, channels_ - channel), take));
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::StatusOr<HistogramResult> BinBlock(int64_t channel, int64_t row, int64_t count) const {
+  absl::Status BinGroup(int64_t first_channel, int64_t channels, const Take& take) const {
     HistogramOptions options = binning_.options;
+    for (int64_t i = 0; binning_.channels > 0 && i < channels; ++i) {
+      options.channels.push_back({.index = first_channel + i});
+    }
+    const int64_t bins = binning_.bins;
+    const int64_t row_size = std::max(length_ * channels_, std::max<int64_t>(bins, 1) * channels);
+    const int64_t block_rows = std::max<int64_t>(kBlockElements / row_size, 1);
+    std::vector<HistogramResult> waiting;
+    // Without rows there is still a call, to check the options.
+    for (int64_t row = 0; row == 0 || row < rows_; row += block_rows) {
+      ASSIGN_OR_RETURN(HistogramResult result,
+                       BinBlock(options, row, std::min(block_rows, rows_ - row)));
+      RETURN_IF_ERROR(TakeRows(result.histograms.front(), first_channel, row, bins, take));
+      if (channels > 1) waiting.push_back(std::move(result));
+    }
+    for (int64_t i = 1; i < channels; ++i) {
+      for (int64_t block = 0; block < std::ssize(waiting); ++block) {
+        RETURN_IF_ERROR(TakeRows(waiting[block].histograms.at(i), first_channel + i,
+                                 block * block_rows, bins, take));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<HistogramResult> BinBlock(HistogramOptions options, int64_t row,
+                                           int64_t count) const {
     Shape shape = {count, length_};
     std::optional<Source> weights;
     if (binning_.weights) weights = Slice(*binning_.weights, row * length_, shape);
-    if (binning_.channels > 0) {
-      options.channels = {{.index = channel}};
-      shape.push_back(channels_);
-    }
+    if (binning_.channels > 0) shape.push_back(channels_);
     const Source samples = Slice(source_, row * length_ * channels_, shape);
     if (streamed_ && count == 1) {
       options.per_row = false;
@@ -128,6 +151,8 @@ class RowBinner {
   const int64_t rows_;
   const int64_t length_;
   const int64_t channels_;
+  // How many channels are binned in one pass.
+  const int64_t group_;
   const bool streamed_;
   ProgressBar bar_;
   const Source source_;

@@ -109,7 +109,7 @@ class HistogramJob {
             ? TableSamples(*table, command_.options.per_row, command_.channels)
             : ArraySamples(std::get<Array>(input.content), input.channels, command_.channels));
     RETURN_IF_ERROR(ChooseBins(samples));
-    if (plot_) plot_->title = "Histogram of " + input.name;
+    if (plot_) plot_ = Plot{plot_->file, "Histogram", input.name};
 
     ASSIGN_OR_RETURN(const Backend backend, Backend::Open(command_.backend, input.ByteCount()));
     Unbinned unbinned(layout_);

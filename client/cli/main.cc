@@ -30,6 +30,10 @@ int Main(int argc, char** argv) {
                    "upsweep");
   program.set_version_flag("--version", "upsweep " UPSWEEP_VERSION);
   program.require_subcommand(0, 1);
+#if CLI11_VERSION_MAJOR > 2 || CLI11_VERSION_MINOR >= 6
+  // It would wrap the examples as prose.
+  program.get_formatter()->enable_footer_formatting(false);
+#endif
   const std::vector<Command> commands = {
       AddScan(program),
       AddHistogram(program),

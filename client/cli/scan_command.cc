@@ -25,7 +25,7 @@ class ScanJob {
     RETURN_IF_ERROR(OpenOutputs());
     ASSIGN_OR_RETURN(const Dataset input, ReadInput(command_.input, command_.read));
     RETURN_IF_ERROR(ReadOperands());
-    if (plot_) plot_->title = absl::StrCat("Running ", Name(command_.op), " of ", input.name);
+    if (plot_) plot_ = Plot{plot_->file, absl::StrCat("Running ", Name(command_.op)), input.name};
 
     options_.device = command_.backend.device;
     options_.indices = indices_.has_value();

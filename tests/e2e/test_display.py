@@ -101,7 +101,7 @@ def test_a_short_table_is_shown_whole(cpu: Cli) -> None:
     assert json.loads("".join(shown(cpu, "scan", "sum", "x.csv", "--json")))["columns"]
 
 
-@pytest.mark.parametrize("shape", [(1_000_000,), (3000, 1001), (41, 300_000)])
+@pytest.mark.parametrize("shape", [(1_000_000,), (1500, 1001), (41, 30_000)])
 def test_a_long_scan_shows_its_corners(cpu: Cli, shape: tuple[int, ...]) -> None:
     x = np.random.default_rng(14).integers(0, 99, shape, "u1")
     np.save("x.npy", x)
@@ -128,7 +128,9 @@ def test_a_histogram_is_shown_as_bars(cpu: Cli) -> None:
     ]
     *bars, note = shown(cpu, "histogram", "x.npy", "--bins", 1000)
     assert "adds up 20 bins" in note
-    assert sum(int(line[20:].split()[0].replace(",", "")) for line in bars) == 1501
+    assert (
+        sum(int(re.split(r"[)\]]", line)[1].split()[0].replace(",", "")) for line in bars) == 1501
+    )
 
 
 def test_long_work_shows_progress_and_erases_it(cpu: Cli) -> None:

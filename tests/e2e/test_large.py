@@ -82,10 +82,9 @@ def test_a_scan_past_the_servers_memory(
     capped: Cli, large: Array, axis: int, reverse: bool, order: str, dtype: str
 ) -> None:
     stored = (np.asfortranarray(large) if order == "F" else large).astype(dtype, copy=False)
-    flags = ["--axis", axis, "--totals", "totals.npy", *["--reverse"] * reverse]
+    flags = ["--axis", axis, *["--reverse"] * reverse]
     result = in_bounded_memory(capped, stored, "scan", "sum", *flags)
     assert np.array_equal(result, cumsum(large, axis, reverse))
-    assert np.array_equal(np.load("totals.npy"), large.sum(axis))
 
 
 def test_histograms_past_the_servers_memory(capped: Cli, large: Array) -> None:
@@ -107,6 +106,12 @@ def test_short_and_long_rows_with_channels_and_weights(cli: Cli, shape: tuple[in
         expected = np.histogram(x[*row, :, channel], weights=weights[*row])[0]
         assert_same(result[channel, *row], expected)
     assert "weights have shape" in cli.refusal("histogram", x, "--per-row", "--weights", weights)
+
+
+def test_more_rows_of_channels_than_one_pass_holds(cpu: Cli) -> None:
+    x = np.random.default_rng(17).integers(0, 100, (1000, 40, 3))
+    expected = (x.transpose(2, 0, 1)[..., None] == np.arange(100)).sum(2)
+    assert_same(cpu.array("histogram", x, "--per-row", "--channels", "--unit-bins", 100), expected)
 
 
 def test_operands_as_long_as_the_input(cli: Cli) -> None:

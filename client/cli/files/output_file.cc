@@ -72,30 +72,30 @@ int OpenStream(const std::string& path) {
   return open(path.c_str(), O_WRONLY | O_CLOEXEC | (entry ? O_APPEND : 0));
 }
 
-// For a draft that cannot be linked.
-absl::Status Copy(const File& draft, const fs::path& path, mode_t mode) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+// Gives a draft the path, and the permissions of the file that it will replace.
+absl::Status Link(const File& draft, const fs::path& path, const fs::path& target) {
+  const auto take_permissions = [&target](const File& file) {
+    struct stat old{};
+    // Some file systems have none, which is no reason to fail.
+    if (stat(target.c_str(), &old) == 0) fchmod(file.descriptor(), old.st_mode & 0777);
+  };
+  take_permissions(draft);
+  const std::string entry = absl::StrCat("/proc/self/fd/", draft.descriptor());
+  if (linkat(AT_FDCWD, entry.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+    return absl::OkStatus();
+  }
+
+  // A draft that once had a name cannot get another, so it is copied.
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) return SystemError("cannot write " + draft.name());
   const File copy(descriptor, draft.name());
+  take_permissions(copy);
   off_t offset = 0;
   ssize_t sent = 1;
   while (sent > 0) sent = sendfile(descriptor, draft.descriptor(), &offset, size_t{1} << 30);
   // A network file system reports a full disk no sooner.
   if (sent < 0 || fsync(descriptor) != 0) return SystemError("cannot write " + draft.name());
   return absl::OkStatus();
-}
-
-// Gives a draft the path, and the permissions of the file that it will replace.
-absl::Status Link(const File& draft, const fs::path& path, const fs::path& target) {
-  const std::string entry = absl::StrCat("/proc/self/fd/", draft.descriptor());
-  struct stat old{};
-  const bool replaces = stat(target.c_str(), &old) == 0;
-  // Some file systems have no permissions, which is no reason to fail.
-  if (replaces) fchmod(draft.descriptor(), old.st_mode & 0777);
-  if (linkat(AT_FDCWD, entry.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) {
-    return absl::OkStatus();
-  }
-  return Copy(draft, path, replaces ? old.st_mode & 0777 : 0666);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -24,7 +25,8 @@ constexpr int64_t kMaxMarked = 40;
 
 absl::Status Draw(const Plot& plot, std::span<const Panel> panels, int64_t count,
                   absl::string_view what) {
-  std::string title = Printable(plot.title, 50);
+  std::string title =
+      plot.subject + " of " + Printable(std::filesystem::path(plot.input).filename().native(), 32);
   if (count > kMaxDrawn) {
     absl::StrAppend(&title, " (first ", kMaxDrawn, " of ", Grouped(count), " ", what, ")");
   }

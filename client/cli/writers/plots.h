@@ -15,7 +15,9 @@ namespace upsweep::cli {
 
 struct Plot {
   OutputFile* file = nullptr;
-  std::string title;
+  // "Histogram", and the input that it is of.
+  std::string subject;
+  std::string input;
 };
 
 // Draws the lines along `axis`, which may count from the end.

@@ -122,7 +122,7 @@ std::string DrawBars(const MergedBins& bins, bool last_bin_closed) {
     const double height = bins.Height(i);
     amounts.push_back(bins.weights.empty() ? Grouped(bins.counts[i])
                                            : Rounded(Number::Of(height), Dtype::kF32));
-    if (std::isfinite(height)) tallest = std::max(tallest, height);
+    if (std::isfinite(height)) tallest = std::max(tallest, std::abs(height));
   }
   amounts = Aligned(std::move(amounts));
   const std::vector<std::string> edges = Aligned(DistinctLabels(bins.edges));
@@ -132,7 +132,10 @@ std::string DrawBars(const MergedBins& bins, bool last_bin_closed) {
     const bool closed = last_bin_closed && i + 1 == amounts.size();
     std::string line =
         absl::StrCat("[", edges[i], ", ", edges[i + 1], closed ? "]  " : ")  ", amounts[i], " ");
-    line += Bar(bins.Height(i) / tallest, std::clamp(ScreenWidth() - Width(line), 1, kMaxBarWidth));
+    const double fraction = bins.Height(i) / tallest;
+    const int room = std::clamp(ScreenWidth() - Width(line), 1, kMaxBarWidth);
+    line += fraction < 0 ? std::string(std::ceil(std::min(-fraction, 1.0) * room), '-')
+                         : Bar(fraction, room);
     absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
   return text;
