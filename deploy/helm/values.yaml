@@ -29,7 +29,7 @@ resources:
 # The server's flags, without their dashes: see docs/server.md.
 flags:
   log-format: json
-  # A client looks for new replicas when one of its connections ends.
+  # A stock gRPC client looks for new replicas only when one of its connections ends.
   max-connection-age: 1m
 
 drain:

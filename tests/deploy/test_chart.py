@@ -112,24 +112,25 @@ def test_helm_test_passes_with_the_generated_credentials(generated):
     assert (outcome.code, outcome.out) == (1, "The service answers a call that has no token.\n")
 
 
-def test_a_client_reaches_the_advertised_replica_under_the_services_name(generated, tmp_path):
+def test_handles_and_transfers_work_as_through_a_forwarded_port(generated, tmp_path):
     stored = generated.secrets()
     (tmp_path / "ca.crt").write_bytes(stored["upsweep-tls"]["ca.crt"])
     (tmp_path / "token").write_bytes(stored["upsweep-token"]["token"])
     access = ["--tls-ca", tmp_path / "ca.crt", "--token-file", tmp_path / "token"]
     network = generated.cluster.network
     with serve(generated):
-        # As through `kubectl port-forward`. Handles and transfers then name the pod's address,
-        # which is not in the certificate.
+        # They name the pod's address, which is not in the certificate.
         command = [program("upsweep"), "load", "--server=localhost:50051", *access]
-        command += ["--transport=resident,streamed", "--connections=2", "--size=8MiB"]
-        output(network.run(*command, "--calls=4", "--warm-up=0", "--max-errors=0"))
+        command += ["--transport=resident,streamed", "--connections=2", "--size=32MiB"]
+        command += ["--calls=8", "--warm-up=0", "--max-errors=0", "--json=-"]
+        (load,) = json.loads(output(network.run(*command)))["runs"]
 
         bearer = f"authorization: Bearer {(tmp_path / 'token').read_text()}"
         grpcurl = [tool("grpcurl"), "-cacert", tmp_path / "ca.crt", "-H", bearer, "localhost:50051"]
         info = json.loads(output(network.run(*grpcurl, "upsweep.v1.Upsweep/Info")))
+    assert load["total"]["most_connections"] == 2
     assert info["replica"] == f"{POD_IP}:50051"
-    assert info["limits"]["maxPendingBytes"] == str(1 << 30)
+    assert info["limits"]["max_pending_bytes"] == str(1 << 30)
 
 
 def test_a_replica_drains_within_its_grace_period(generated):
