@@ -70,7 +70,7 @@ def test_resident_tensors_stay_together_and_say_when_their_replica_is_gone(repli
         (home,) = (server for server in replicas if calls(server, "Run"))
         kill(home)
         with pytest.raises(upsweep.UnavailableError, match=f"tensor was on {home.address}"):
-            client.read(x, retry=False)
+            client.read(x)
         assert client.read(client.put([5])) == [5]
 
 
@@ -159,7 +159,7 @@ def test_a_full_server_names_its_limit_and_is_tried_again():
         upsweep.connect(server.address) as client,
         concurrent.futures.ThreadPoolExecutor() as threads,
     ):
-        slow.cumsum([1], transport="auto")
+        slow.cumsum([1])
         resume = threading.Event()
         relay.on_reply = lambda _: resume.wait(60)
         held = threads.submit(slow.cumsum, LARGE)
@@ -188,7 +188,7 @@ def test_a_deadline(server, transport):
 
 def test_no_server_and_no_address(tmp_path):
     with pytest.raises(ConnectionError, match="/none is unavailable"):
-        upsweep.connect(f"unix:{tmp_path}/none").cumsum([1], timeout=1)
+        upsweep.connect(f"unix:{tmp_path}/none").cumsum([1])
     for address in ("localhost", "http://localhost:80", "localhost:99999", "localhost:1,"):
         with pytest.raises(ValueError, match="neither HOST:PORT nor unix:PATH"):
             upsweep.connect(address)

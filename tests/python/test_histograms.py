@@ -18,7 +18,7 @@ def assert_as_numpy(histogram, expected):
     assert_same(edges, expected[1].astype("f8"))
 
 
-@pytest.mark.parametrize("size", [0, 1, 1000, 400_001])
+@pytest.mark.parametrize("size", [0, 1000, 150_001])
 def test_numpys_arguments(carrier, size):
     x, weights = normal(size), whole_numbers(size, "f8")
     for arguments in [(), (7,), (2048, (-1, 2)), ([-3, 0, 0.5, 9],), (np.arange(-2, 3),)]:

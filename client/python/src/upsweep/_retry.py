@@ -1,6 +1,8 @@
 """Repeats a call that failed for a passing reason."""
 
+import math
 import random
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -11,44 +13,68 @@ from upsweep.v1.upsweep_pb2 import InfoResponse
 
 T = TypeVar("T")
 
-# The longest pause after each round of the replicas.
-_PAUSES = (0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1
+# For how many seconds a call without a timeout goes on failing.
+_PATIENCE = 10
+# A replica that stays away for longer has most likely lost its resident tensors.
+_PINNED_PATIENCE = 1
 
 
-def with_retries(
-    attempt: Callable[[Replica, InfoResponse], T],
-    candidates: Callable[[bool], Sequence[Replica]],
-    scope: Scope,
-    *,
-    retry: bool,
-    repeatable: Callable[[], bool] = lambda: True,
-) -> T:
-    """Tries each of the candidates in turn, and then all again after a pause.
+class Retrier:
+    def __init__(self) -> None:
+        # Until a server has answered, a wrong address is likelier than a restart.
+        self._answered = False
 
-    `candidates` is told whether a round has failed. `repeatable` says whether the attempt that has
-    just failed left its inputs as they were.
-    """
-    pauses = iter(_PAUSES if retry else ())
-    replicas = candidates(False)
-    while True:
-        pause = next(pauses, 0) * random.uniform(0.5, 1)
-        for replica in replicas:
-            info = None
-            try:
-                info = replica.info(scope)
-                return attempt(replica, info)
-            except Error as error:
-                if isinstance(error, UnavailableError):
-                    replica.forget_info()
-                if not (error.retry_later or isinstance(error, UnavailableError | AbortedError)):
-                    raise
-                # Without `info`, this replica was never sent the call.
-                if info is not None and not retry:
-                    raise
-                if info is not None and not (error.retry_later or repeatable()):
-                    error.add_note("The call was not repeated, as it may have changed its input.")
-                    raise
-                if replica is replicas[-1] and not (pause and scope.outlasts(pause)):
-                    raise
-        scope.sleep(pause)
-        replicas = candidates(True)
+    def run(
+        self,
+        attempt: Callable[[Replica, InfoResponse], T],
+        candidates: Callable[[bool], Sequence[Replica]],
+        scope: Scope,
+        *,
+        retry: bool,
+        pinned: bool = False,
+        repeatable: Callable[[], bool] = lambda: True,
+    ) -> T:
+        """Tries each of the candidates in turn, and then all again after a pause.
+
+        `candidates` is told whether a round has failed. `repeatable` says whether the attempt that
+        has just failed left its inputs as they were.
+        """
+        step, failing_since = _FIRST_PAUSE, None
+        while True:
+            replicas = candidates(failing_since is not None)
+            # Clients that failed together must not return together.
+            pause = step * random.uniform(0.5, 1)
+            for replica in replicas:
+                info = None
+                try:
+                    info = replica.info(scope)
+                    self._answered = True
+                    return attempt(replica, info)
+                except Error as error:
+                    self._answered |= error.retry_later
+                    if isinstance(error, UnavailableError):
+                        replica.forget_info()
+                    # Without `info`, this replica was never sent the call.
+                    if not _is_passing(error) or (info is not None and not retry):
+                        raise
+                    if not (info is None or error.retry_later or repeatable()):
+                        error.add_note("It was not repeated, as it may have changed its input.")
+                        raise
+                    failing_since = failing_since or time.monotonic()
+                    patient = time.monotonic() - failing_since < _patience(error, scope, pinned)
+                    again = retry and self._answered and patient and scope.outlasts(pause)
+                    if replica is replicas[-1] and not again:
+                        raise
+            scope.sleep(pause)
+            step = min(2 * step, _LONGEST_PAUSE)
+
+
+def _is_passing(error: Error) -> bool:
+    return error.retry_later or isinstance(error, UnavailableError | AbortedError)
+
+
+def _patience(error: Error, scope: Scope, pinned: bool) -> float:
+    if pinned and not error.retry_later:
+        return _PINNED_PATIENCE
+    return _PATIENCE if scope.remaining() is None else math.inf

@@ -24,7 +24,7 @@ from upsweep._plan import Plan
 from upsweep._replica import Replica
 from upsweep._replicas import Replicas
 from upsweep._resident import NewResident, Resident, row_major
-from upsweep._retry import with_retries
+from upsweep._retry import Retrier
 from upsweep._ring_transfer import region_size, through_rings
 from upsweep._scope import Scope
 from upsweep._shared import Region, SharedMemory, is_known, share
@@ -50,6 +50,7 @@ class Service:
         self.replicas = replicas
         self.keeper = Keeper()
         self.memory = SharedMemory()
+        self.retrier = Retrier()
         # Resident tensors and shared arrays gather on one replica, so that a call can combine them.
         self.home: Replica | None = None
 
@@ -67,7 +68,7 @@ class Service:
 
     def info(self, settings: Settings) -> InfoResponse:
         scope = Scope(settings.timeout)
-        return with_retries(
+        return self.retrier.run(
             lambda replica, _: replica.call("Info", InfoRequest(), InfoResponse, scope),
             functools.partial(self.candidates, scope),
             scope,
@@ -89,7 +90,7 @@ class Service:
             return None
 
         candidates = functools.partial(self.candidates, scope, at_home=True)
-        return with_retries(attempt, candidates, scope, retry=settings.retry)
+        return self.retrier.run(attempt, candidates, scope, retry=settings.retry)
 
     def run(self, job: Job, settings: Settings) -> tuple[list[Any], Execution]:
         return _Call(self, job, settings).run()
@@ -113,11 +114,12 @@ class _Call:
             if tensor.lease.released:
                 raise NotFoundError("the resident tensor has been released")
         try:
-            return with_retries(
+            return self._service.retrier.run(
                 self._attempt,
                 self._candidates,
                 self._scope,
                 retry=self._settings.retry,
+                pinned=bool(residents),
                 repeatable=lambda: self._plan is None or self._plan.repeatable,
             )
         except (NotFoundError, UnavailableError) as error:
