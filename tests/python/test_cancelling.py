@@ -10,9 +10,10 @@ import threading
 from pathlib import Path
 
 import pytest
+from operating import eventually, metric
 from programs import assert_same
 from relay import Relay
-from support import eventually, metric, whole_numbers
+from support import whole_numbers
 
 import upsweep
 

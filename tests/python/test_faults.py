@@ -8,9 +8,10 @@ import threading
 import grpc
 import numpy as np
 import pytest
+from operating import eventually, metric
 from programs import assert_same, start_server
 from relay import Relay
-from support import SMALL_LIMITS, calls, eventually, metric, whole_numbers
+from support import SMALL_LIMITS, calls, whole_numbers
 
 import upsweep
 from upsweep.v1.transfer_pb2 import TransferResponse

@@ -7,8 +7,9 @@ import weakref
 
 import numpy as np
 import pytest
+from operating import eventually, metric
 from programs import assert_same, start_server
-from support import calls, eventually, metric, whole_numbers
+from support import calls, whole_numbers
 
 import upsweep
 
@@ -184,7 +185,7 @@ def test_a_call_leaves_no_array_waiting_for_the_garbage_collector(carrier):
     try:
         arrays = weakref.ref(x), weakref.ref(carrier.cumsum(x))
         del x
-        eventually(lambda: all(array() is None for array in arrays), 5)
+        eventually(lambda: all(array() is None for array in arrays))
     finally:
         gc.enable()
 
