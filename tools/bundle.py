@@ -21,14 +21,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl))\.so\.\d+")
 # Packages that are compiled into the programs, so that no shared library points to them.
-<<<<<<< HEAD
-EMBEDDED = ("cli11", "cpp-httplib", "cuda-cudart-static", "cuda-cccl_linux-64", "libcli11-dev")
-=======
 EMBEDDED = (
-    *("cli11", "cuda-cudart-static", "cuda-cccl_linux-64", "nlohmann_json"),
+    *("cli11", "cpp-httplib", "cuda-cudart-static", "cuda-cccl_linux-64", "nlohmann_json"),
     *("libcli11-dev", "nlohmann-json3-dev"),
 )
->>>>>>> 6cff59f (wip)
 # The programs repeat each other's code, which a long window finds even at a fast preset.
 PROGRAM_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 64 << 20}]
 LIBRARY_FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
