@@ -18,6 +18,7 @@ constexpr int64_t kGap = -1;
 std::vector<int64_t> Positions(int64_t count, int64_t most, int64_t kept) {
   if (count <= most) kept = count;
   std::vector<int64_t> positions;
+  positions.reserve(kept + 1);
   for (int64_t i = 0; i < (kept + 1) / 2; ++i) positions.push_back(i);
   if (kept < count) positions.push_back(kGap);
   for (int64_t i = count - (kept / 2); i < count; ++i) positions.push_back(i);

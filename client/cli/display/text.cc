@@ -80,7 +80,10 @@ std::string Bytes(int64_t count) {
       std::to_array<absl::string_view>({"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"});
   auto size = static_cast<double>(count);
   size_t unit = 0;
-  for (; size >= 1024; size /= 1024) ++unit;
+  while (size >= 1024) {
+    size /= 1024;
+    ++unit;
+  }
   return absl::StrFormat("%.*f %s", size == std::floor(size) ? 0 : 1, size, kUnits[unit]);
 }
 
