@@ -13,6 +13,7 @@ find_package(absl CONFIG REQUIRED)
 
 add_subdirectory(proto)
 add_subdirectory(kernels)
+include(cmake/Unity.cmake)
 add_subdirectory(server)
 add_subdirectory(client)
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kWaitingCalls = 256;
 
-struct Call {
+struct EchoedCall {
   grpc::ServerContext context;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer{&context};
   grpc::ByteBuffer bytes;
@@ -37,7 +37,7 @@ class EchoService final : public grpc::Service {
     void* tag = nullptr;
     bool ok = false;
     while (queue->Next(&tag, &ok)) {
-      auto* call = static_cast<Call*>(tag);
+      auto* call = static_cast<EchoedCall*>(tag);
       if (!ok || call->answered) {
         delete call;
         continue;
@@ -50,7 +50,7 @@ class EchoService final : public grpc::Service {
 
  private:
   void Await(grpc::ServerCompletionQueue* queue) {
-    auto* call = new Call;
+    auto* call = new EchoedCall;
     RequestAsyncUnary(0, &call->context, &call->bytes, &call->writer, queue, queue, call);
   }
 };

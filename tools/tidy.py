@@ -1,7 +1,7 @@
 """Runs clang-tidy on C++ and CUDA files, with the build's flags translated for Clang.
 
 A header is checked through the sources that include it. If none of those is named, it is checked
-through one that is not, which may be a generated one.
+through one that is not. So is a source that the build compiles as part of a generated one.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -89,10 +90,8 @@ def choose_sources(files: list[Path], commands: dict[Path, str]) -> list[Path]:
 
 def tidy(source: Path, command: str) -> bool:
     """Checks one source, prints its findings in one piece, and returns whether it passed."""
-    # A source generated outside the repository has no .clang-tidy above it.
-    config = [] if source.is_relative_to(ROOT) else [f"--config-file={ROOT / '.clang-tidy'}"]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", *config, source, "--", *clang_flags(source, command)],
+        ["clang-tidy", "--quiet", source, "--", *clang_flags(source, command)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -110,6 +109,10 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("files", type=Path, nargs="+")
     args = parser.parse_args()
+
+    # A generated source lies in its folder's twin in the build, and gets that folder's settings.
+    for folder in (".", "bench", "tests"):
+        shutil.copyfile(ROOT / folder / ".clang-tidy", args.build_dir / folder / ".clang-tidy")
 
     database = json.loads((args.build_dir / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}

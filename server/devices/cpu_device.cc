@@ -8,7 +8,7 @@
 namespace upsweep::server {
 namespace {
 
-constexpr int kBulkLanes = 2;
+constexpr int kCpuBulkLanes = 2;
 
 class CpuDevice final : public Device {
  public:
@@ -20,7 +20,7 @@ class CpuDevice final : public Device {
              .is_gpu = false,
              .memory_bytes = 0,
              .max_resident_bytes = max_resident_bytes};
-    for (int lane = 0; lane < cores + kBulkLanes; ++lane) {
+    for (int lane = 0; lane < cores + kCpuBulkLanes; ++lane) {
       const bool bulk = lane >= cores;
       info_.lanes.push_back({.bulk = bulk,
                              .shares_host_memory = true,

@@ -13,31 +13,31 @@ namespace {
 constexpr size_t kBufferBytes = size_t{1} << 20;
 
 // The part of a block that passes through a buffer at one time.
-struct Chunk {
+struct Portion {
   size_t offset;
   size_t bytes;
 };
 
-size_t CountChunks(std::span<const HostSpan> spans) {
+size_t CountPortions(std::span<const HostSpan> spans) {
   if (spans.empty()) return 0;
   return kernels::CeilDiv(spans.back().offset + spans.back().bytes - spans.front().offset,
                           kBufferBytes);
 }
 
-Chunk ChunkOf(std::span<const HostSpan> spans, size_t index) {
+Portion PortionOf(std::span<const HostSpan> spans, size_t index) {
   const size_t offset = spans.front().offset + index * kBufferBytes;
   return {offset, std::min(kBufferBytes, spans.back().offset + spans.back().bytes - offset)};
 }
 
-// Calls copy(host, buffer, bytes) for what each span has in the chunk.
+// Calls copy(host, buffer, bytes) for what each span has in the portion.
 template <class Copy>
-void ForOverlaps(std::span<const HostSpan> spans, Chunk chunk, void* buffer, const Copy& copy) {
+void ForOverlaps(std::span<const HostSpan> spans, Portion portion, void* buffer, const Copy& copy) {
   for (const HostSpan& span : spans) {
-    const size_t begin = std::max(span.offset, chunk.offset);
-    const size_t end = std::min(span.offset + span.bytes, chunk.offset + chunk.bytes);
+    const size_t begin = std::max(span.offset, portion.offset);
+    const size_t end = std::min(span.offset + span.bytes, portion.offset + portion.bytes);
     if (begin >= end) continue;
     copy(span.host + (begin - span.offset),
-         static_cast<std::byte*>(buffer) + (begin - chunk.offset), end - begin);
+         static_cast<std::byte*>(buffer) + (begin - portion.offset), end - begin);
   }
 }
 
@@ -113,14 +113,14 @@ StageSeconds CudaStream::Times() {
 }
 
 absl::Status CudaStream::Upload(std::span<const HostSpan> spans, std::byte* block) {
-  for (size_t i = 0; i < CountChunks(spans); ++i) {
-    const Chunk chunk = ChunkOf(spans, i);
+  for (size_t i = 0; i < CountPortions(spans); ++i) {
+    const Portion portion = PortionOf(spans, i);
     const PinnedBuffer& buffer = buffers_[i % buffers_.size()];
     UPSWEEP_RETURN_IF_ERROR(Await(buffer));
-    ForOverlaps(spans, chunk, buffer.memory.get(),
+    ForOverlaps(spans, portion, buffer.memory.get(),
                 [](const void* host, void* pinned, size_t n) { std::memcpy(pinned, host, n); });
-    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(block + chunk.offset, buffer.memory.get(),
-                                                 chunk.bytes, cudaMemcpyHostToDevice,
+    UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(block + portion.offset, buffer.memory.get(),
+                                                 portion.bytes, cudaMemcpyHostToDevice,
                                                  stream_.get()));
     UPSWEEP_RETURN_IF_CUDA_ERROR(cudaEventRecord(buffer.copied.get(), stream_.get()));
   }
@@ -128,21 +128,21 @@ absl::Status CudaStream::Upload(std::span<const HostSpan> spans, std::byte* bloc
 }
 
 absl::Status CudaStream::Download(std::span<const HostSpan> spans, const std::byte* block) {
-  const size_t chunks = CountChunks(spans);
-  // Chunk i is requested before chunk i - 1 is awaited.
-  for (size_t i = 0; i <= chunks; ++i) {
-    if (i < chunks) {
-      const Chunk chunk = ChunkOf(spans, i);
+  const size_t portions = CountPortions(spans);
+  // Portion i is requested before portion i - 1 is awaited.
+  for (size_t i = 0; i <= portions; ++i) {
+    if (i < portions) {
+      const Portion portion = PortionOf(spans, i);
       const PinnedBuffer& buffer = buffers_[i % buffers_.size()];
-      UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(buffer.memory.get(), block + chunk.offset,
-                                                   chunk.bytes, cudaMemcpyDeviceToHost,
+      UPSWEEP_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(buffer.memory.get(), block + portion.offset,
+                                                   portion.bytes, cudaMemcpyDeviceToHost,
                                                    stream_.get()));
       UPSWEEP_RETURN_IF_CUDA_ERROR(cudaEventRecord(buffer.copied.get(), stream_.get()));
     }
     if (i > 0) {
       const PinnedBuffer& buffer = buffers_[(i - 1) % buffers_.size()];
       UPSWEEP_RETURN_IF_ERROR(Await(buffer));
-      ForOverlaps(spans, ChunkOf(spans, i - 1), buffer.memory.get(),
+      ForOverlaps(spans, PortionOf(spans, i - 1), buffer.memory.get(),
                   [](void* host, const void* pinned, size_t n) { std::memcpy(host, pinned, n); });
     }
   }

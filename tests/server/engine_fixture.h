@@ -33,6 +33,9 @@ using kernels::test::Require;
 using kernels::test::ScanCase;
 using kernels::test::Tensor;
 
+// Pieces then have from 1,024 to 8,192 elements.
+inline constexpr Limits kSmallWindows = {.window_bytes = kLeastWindowBytes};
+
 MATCHER_P2(Fails, code, text, "") {
   return arg.code() == code && std::string(arg.message()).find(text) != std::string::npos;
 }

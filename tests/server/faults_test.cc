@@ -11,7 +11,6 @@ namespace {
 
 using absl::StatusCode;
 
-constexpr Limits kLimits = {.window_bytes = kLeastWindowBytes};
 // Three pieces.
 constexpr int64_t kSize = 2500;
 
@@ -39,13 +38,13 @@ class FaultTest : public EngineFixture {
         EXPECT_EQ(sum.Scan().output, Counting(5 + i));
       }
     }
-    const Finished stream = Stream(StreamedSum(kSize, kLimits), BytesOf(Ones(kSize)));
+    const Finished stream = Stream(StreamedSum(kSize, kSmallWindows), BytesOf(Ones(kSize)));
     // Even if it fails, what was sent is right.
     EXPECT_EQ(stream.streamed,
               BytesOf(Counting(kSize))
                   .substr(0, succeeded(stream) ? std::string::npos : stream.streamed.size()));
     if (const Finished put =
-            Stream(StreamedSum(kSize, kLimits, "", NewResident()), BytesOf(Ones(kSize)));
+            Stream(StreamedSum(kSize, kSmallWindows, "", NewResident()), BytesOf(Ones(kSize)));
         succeeded(put)) {
       engine_->residents().Release("", HandleOf(put));
     }
@@ -75,7 +74,7 @@ class FaultTest : public EngineFixture {
       return !lasting && call == "Allocate" ? absl::ResourceExhaustedError("out of device memory")
                                             : absl::UnavailableError("injected");
     };
-    Start(kLimits);
+    Start(kSmallWindows);
     answers_ = 0;
     failures_ = 0;
     const std::vector<absl::Status> statuses = Exercise();
@@ -93,7 +92,7 @@ class FaultTest : public EngineFixture {
  private:
   // Counts, then offsets from them, then a ragged scan by those.
   static Job Chain() {
-    JobBuilder builder(kLimits);
+    JobBuilder builder(kSmallWindows);
     Require(builder.AddHistogram({.input = Add(builder, Tensor::Of(kU8, {2, 0, 2, 1, 1})),
                                   .targets = {{.bins = kernels::Bins::Unit(3)}}}));
     const TensorId counts = std::get<HistogramStep>(builder.step(0)->action).targets[0].counts;
@@ -105,7 +104,7 @@ class FaultTest : public EngineFixture {
   }
 
   static Job StreamedHistogram() {
-    JobBuilder builder(kLimits);
+    JobBuilder builder(kSmallWindows);
     const TensorId input = *builder.tensors().AddInput(
         "input", {.dtype = kI64, .shape = {kSize}, .at = {.place = Place::kStreamed}});
     Require(builder.AddHistogram({.input = input, .targets = {{.bins = kernels::Bins::Unit(2)}}}));

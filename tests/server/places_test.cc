@@ -17,8 +17,6 @@ using kernels::test::Placement;
 using kernels::test::ScanResult;
 using kernels::test::Seeds;
 
-// Pieces then have from 1,024 to 8,192 elements.
-constexpr Limits kLimits = {.window_bytes = kLeastWindowBytes};
 constexpr int64_t kLeastPiece = 1024;
 constexpr int64_t kRegionBytes = 96 << 20;
 
@@ -88,7 +86,7 @@ class PlacesTest : public WireFixture {
   void SetUp() override {
     WireFixture::SetUp();
     if (IsSkipped()) return;
-    Serve(kLimits);
+    Serve(kSmallWindows);
     region_ = Share(kRegionBytes);
   }
 

@@ -5,16 +5,15 @@
 namespace upsweep::server::test {
 namespace {
 
-using grpc::StatusCode;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr StatusCode kExhausted = StatusCode::RESOURCE_EXHAUSTED;
+constexpr grpc::StatusCode kExhausted = grpc::StatusCode::RESOURCE_EXHAUSTED;
 
 struct Refusal {
   std::string request;
   std::string message;
-  StatusCode code = StatusCode::INVALID_ARGUMENT;
+  grpc::StatusCode code = grpc::StatusCode::INVALID_ARGUMENT;
 };
 
 class RpcTest : public WireFixture {
@@ -40,7 +39,7 @@ class RpcTest : public WireFixture {
 
   grpc::Status Call(const v1::RunRequest& request) {
     const absl::Status status = Run(request).status();
-    return {static_cast<StatusCode>(status.code()), std::string(status.message())};
+    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
   }
 
   template <class Request>
@@ -152,8 +151,8 @@ TEST_P(RpcTest, ABadTensorIsRefusedWithItsFieldAndValue) {
       {"input { dtype: DTYPE_I64 values: nan }", "entry 0 is nan"},
       {"input { dtype: DTYPE_BOOL integers: 2 }", "not exact in bool"},
       {"input { values: 1 } device: 7", "device: 7"},
-      {"input { values: 1 } device: DEVICE_GPU", "no GPU", StatusCode::FAILED_PRECONDITION},
-      {"input { resident {} }", "input: the handle", StatusCode::NOT_FOUND},
+      {"input { values: 1 } device: DEVICE_GPU", "no GPU", grpc::StatusCode::FAILED_PRECONDITION},
+      {"input { resident {} }", "input: the handle", grpc::StatusCode::NOT_FOUND},
       {"input { dtype: DTYPE_U8 streamed {} }", "it needs the Transfer method"},
       {"input { step {} }", "0 is no earlier step"}};
   ExpectRefusals<v1::ScanRequest>("op: OPERATOR_SUM", refusals);
@@ -194,16 +193,17 @@ TEST_P(RpcTest, ABadScanIsRefusedWithItsFieldAndValue) {
        {"offsets { integers: 0 }", "offsets: the last is 0"},
        {"offsets { values: [0, 1.5, 3] }", "offsets: entry 1 is 1.5"},
        {"offsets { shape: [1, 2] integers: [0, 3] }", "offsets: shape (1, 2)"},
-       {"output_to { shared {} }", "output_to: the region", StatusCode::NOT_FOUND},
+       {"output_to { shared {} }", "output_to: the region", grpc::StatusCode::NOT_FOUND},
        {"totals_to { intermediate: true }", "totals_to: the request does not ask"},
        {"output_to { resident { lease_seconds: -1 } }", "lease_seconds: -1"},
        {"alpha: 0.5", "alpha: sum takes none"},
-       {"dtype: DTYPE_I8", "i8 at position 1 of line 0", StatusCode::OUT_OF_RANGE},
-       {"dtype: DTYPE_U8 reverse: true", "u8 at position 2 of line 0", StatusCode::OUT_OF_RANGE},
+       {"dtype: DTYPE_I8", "i8 at position 1 of line 0", grpc::StatusCode::OUT_OF_RANGE},
+       {"dtype: DTYPE_U8 reverse: true", "u8 at position 2 of line 0",
+        grpc::StatusCode::OUT_OF_RANGE},
        {"dtype: DTYPE_U8 offsets { integers: [0, 2, 3] }", "position 0 of line 1",
-        StatusCode::OUT_OF_RANGE},
+        grpc::StatusCode::OUT_OF_RANGE},
        {"dtype: DTYPE_I8 exclusive: true init { integers: 300 }", "init of line 0",
-        StatusCode::OUT_OF_RANGE}});
+        grpc::StatusCode::OUT_OF_RANGE}});
 }
 
 TEST_P(RpcTest, ABadHistogramIsRefusedWithItsFieldAndValue) {
@@ -245,7 +245,7 @@ TEST_P(RpcTest, ABadChainIsRefusedWithItsStep) {
 
 TEST_P(RpcTest, ACallerWhoIsNotKnownIsRefused) {
   grpc::ClientContext context;
-  EXPECT_EQ(stubs_[0]->Scan(&context, {}, &scan_).error_code(), StatusCode::UNAUTHENTICATED);
+  EXPECT_EQ(stubs_[0]->Scan(&context, {}, &scan_).error_code(), grpc::StatusCode::UNAUTHENTICATED);
 }
 
 TEST_P(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
@@ -272,7 +272,7 @@ TEST_P(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
 TEST_P(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
   auto request = Parse<v1::ScanRequest>("op: OPERATOR_SUM input { values: 1 }");
   v1::ScanRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(999, 1);
-  EXPECT_EQ(Call(request).error_code(), StatusCode::UNIMPLEMENTED);
+  EXPECT_EQ(Call(request).error_code(), grpc::StatusCode::UNIMPLEMENTED);
   auto nested = Parse<v1::HistogramRequest>("input { values: 1 } channels {}");
   v1::Bins::GetReflection()
       ->MutableUnknownFields(nested.mutable_channels(0)->mutable_bins())

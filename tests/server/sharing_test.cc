@@ -17,8 +17,6 @@ using testing::UnorderedElementsAre;
 
 using SharingTest = EngineFixture;
 
-constexpr Limits kSmallWindows = {.window_bytes = kLeastWindowBytes};
-
 TEST_P(SharingTest, ASmallJobPassesALargeOne) {
   Start();
   gate_.Shut();

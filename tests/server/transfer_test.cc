@@ -16,8 +16,6 @@ using absl::StatusCode;
 using absl::StrCat;
 using testing::ElementsAre;
 
-constexpr Limits kLimits = {.window_bytes = kLeastWindowBytes};
-
 std::string Quoted(const std::string& bytes) { return StrCat("'", absl::CEscape(bytes), "'"); }
 
 // The running maximum of streamed bytes.
@@ -53,7 +51,7 @@ class TransferTest : public WireFixture {
 };
 
 TEST_P(TransferTest, ABadStreamFailsWithItsCauseAndLeavesNothingBehind) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   struct Case {
     std::vector<std::string> messages;
     std::string error;
@@ -125,7 +123,7 @@ TEST_P(TransferTest, AnIdleCallEnds) {
 }
 
 TEST_P(TransferTest, OnlyItsOwnIdentityJoinsATransferAndABrokenJoinFailsIt) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   const auto opener = OpenStream();
   opener->Send(OpenMax(4));
   const v1::Opened opened = opener->Receive().opened();
@@ -142,7 +140,7 @@ TEST_P(TransferTest, OnlyItsOwnIdentityJoinsATransferAndABrokenJoinFailsIt) {
 }
 
 TEST_P(TransferTest, NoValuePastAnOverflowIsSent) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   Random random(1);
   v1::TransferRequest message;
   message.mutable_chunk();
@@ -159,7 +157,7 @@ TEST_P(TransferTest, NoValuePastAnOverflowIsSent) {
 }
 
 TEST_P(TransferTest, ElementsPassThroughAClientsRings) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   constexpr int64_t kRing = kLeastWindowBytes;
   const SharedRegion region = Share(2 * kRing);
   const auto ring = [&](int64_t offset) {
@@ -253,7 +251,7 @@ TEST_P(TransferTest, AViewCannotLeaveItsTensor) {
 }
 
 TEST_P(TransferTest, ResultsMayOverlapInputs) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   constexpr int64_t kSize = 20000;
   const SharedRegion region = Share(8 * (kSize + 1));
   auto* values = reinterpret_cast<int64_t*>(region.memory.get());
@@ -283,7 +281,7 @@ TEST_P(TransferTest, AChainStopsAtItsFirstError) {
 }
 
 TEST_P(TransferTest, AChainMakesASummedAreaTableFromAStream) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   Random random(1);
   v1::TransferRequest message;
   message.mutable_chunk();
@@ -302,7 +300,7 @@ TEST_P(TransferTest, AChainMakesASummedAreaTableFromAStream) {
 }
 
 TEST_P(TransferTest, AClientThatScribblesOrDiesHarmsOnlyItsOwnResult) {
-  Serve(kLimits);
+  Serve(kSmallWindows);
   constexpr int64_t kSize = 30000;
   auto region = std::make_unique<SharedRegion>(Share(8 * kSize));
   EXPECT_NE(ftruncate(region->file.get(), 0), 0);

@@ -19,7 +19,7 @@ namespace {
 // Enough to tell the formats apart.
 constexpr int64_t kSniffBytes = 32;
 
-enum class Format : uint8_t { kNpy, kPng, kRaw, kCsv };
+enum class InputKind : uint8_t { kNpy, kPng, kRaw, kCsv };
 
 template <typename T>
 absl::StatusOr<T> About(const InputFile& file, absl::StatusOr<T> result) {
@@ -27,12 +27,12 @@ absl::StatusOr<T> About(const InputFile& file, absl::StatusOr<T> result) {
   return result;
 }
 
-absl::StatusOr<Format> FindFormat(const std::string& path, absl::string_view start, bool raw) {
+absl::StatusOr<InputKind> FindFormat(const std::string& path, absl::string_view start, bool raw) {
   const auto named = [&](absl::string_view end) { return absl::EndsWithIgnoreCase(path, end); };
-  if (absl::StartsWith(start, kPngMagic)) return Format::kPng;
-  if (absl::StartsWith(start, kNpyMagic) || named(".npy")) return Format::kNpy;
+  if (absl::StartsWith(start, kPngMagic)) return InputKind::kPng;
+  if (absl::StartsWith(start, kNpyMagic) || named(".npy")) return InputKind::kNpy;
   if (named(".png")) return BadInput("it does not start as a PNG file does");
-  if (raw && !named(".csv") && !named(".tsv") && !named(".txt")) return Format::kRaw;
+  if (raw && !named(".csv") && !named(".tsv") && !named(".txt")) return InputKind::kRaw;
   if (named(".npz")) return BadInput("it is an archive of .npy files; unzip it, and pass one");
   // Other images, archives, workbooks and UTF-16 all have a zero byte near their start.
   if (absl::StrContains(start, '\0')) {
@@ -40,7 +40,7 @@ absl::StatusOr<Format> FindFormat(const std::string& path, absl::string_view sta
         "it is not .npy, PNG or UTF-8 text; save it as one of them or, if it is raw numbers, pass "
         "their type as --input-dtype");
   }
-  return Format::kCsv;
+  return InputKind::kCsv;
 }
 
 absl::StatusOr<Array> ReadNpy(InputFile& file, bool opaque_is_bf16) {
@@ -76,16 +76,16 @@ absl::StatusOr<Table> ReadTable(InputFile& file, const CsvOptions& options) {
 absl::StatusOr<Dataset> Read(const std::string& path, const ReadOptions& options, bool raw) {
   ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
   ASSIGN_OR_RETURN(const absl::string_view start, file.Peek(kSniffBytes));
-  ASSIGN_OR_RETURN(const Format format, About(file, FindFormat(path, start, raw)));
-  if (format != Format::kCsv && !options.csv.columns.empty()) {
+  ASSIGN_OR_RETURN(const InputKind format, About(file, FindFormat(path, start, raw)));
+  if (format != InputKind::kCsv && !options.csv.columns.empty()) {
     return BadInput(file.name(), ": --column is for CSV files, and this one holds an array");
   }
   Dataset dataset{.name = file.name()};
-  if (format == Format::kCsv) {
+  if (format == InputKind::kCsv) {
     ASSIGN_OR_RETURN(dataset.content, ReadTable(file, options.csv));
-  } else if (format == Format::kNpy) {
+  } else if (format == InputKind::kNpy) {
     ASSIGN_OR_RETURN(dataset.content, ReadNpy(file, options.dtype == Dtype::kBf16));
-  } else if (format == Format::kRaw) {
+  } else if (format == InputKind::kRaw) {
     ASSIGN_OR_RETURN(dataset.content, ReadRaw(file, *options.dtype));
   } else {
     ASSIGN_OR_RETURN(const absl::string_view bytes, file.Peek(INT64_MAX));

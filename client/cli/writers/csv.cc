@@ -98,7 +98,7 @@ class CsvHistograms final : public HistogramWriter {
   const HistogramLayout& layout_;
 };
 
-absl::Status WriteTable(OutputFile& file, const Table& table) {
+absl::Status WriteCsvTable(OutputFile& file, const Table& table) {
   std::string line;
   for (int64_t row = table.has_header ? -1 : 0; row < table.rows; ++row) {
     line.clear();
@@ -120,6 +120,6 @@ absl::Status WriteTable(OutputFile& file, const Table& table) {
 }  // namespace
 
 const Format kCsvFormat = {MakeWriter<ArrayWriter, CsvArray>,
-                           MakeWriter<HistogramWriter, CsvHistograms>, WriteTable};
+                           MakeWriter<HistogramWriter, CsvHistograms>, WriteCsvTable};
 
 }  // namespace upsweep::cli

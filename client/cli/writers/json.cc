@@ -116,7 +116,7 @@ class JsonHistograms final : public HistogramWriter {
   const HistogramLayout& layout_;
 };
 
-absl::Status WriteTable(OutputFile& file, const Table& table) {
+absl::Status WriteJsonTable(OutputFile& file, const Table& table) {
   RETURN_IF_ERROR(file.Append(R"({"columns":[)"));
   for (const Column& column : table.columns) {
     const Tensor* numbers = column.numbers();
@@ -135,6 +135,6 @@ absl::Status WriteTable(OutputFile& file, const Table& table) {
 }  // namespace
 
 const Format kJsonFormat = {MakeWriter<ArrayWriter, JsonArray>,
-                            MakeWriter<HistogramWriter, JsonHistograms>, WriteTable};
+                            MakeWriter<HistogramWriter, JsonHistograms>, WriteJsonTable};
 
 }  // namespace upsweep::cli

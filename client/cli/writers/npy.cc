@@ -81,7 +81,7 @@ class NpyHistograms final : public HistogramWriter {
   const HistogramLayout& layout_;
 };
 
-absl::Status WriteTable(OutputFile& file, const Table& table) {
+absl::Status WriteNpyTable(OutputFile& file, const Table& table) {
   const absl::StatusOr<Tensor> array = Stack(table);
   if (!array.ok()) return Within(file.name(), array.status());
   NpyArray writer(file);
@@ -93,6 +93,6 @@ absl::Status WriteTable(OutputFile& file, const Table& table) {
 }  // namespace
 
 const Format kNpyFormat = {MakeWriter<ArrayWriter, NpyArray>,
-                           MakeWriter<HistogramWriter, NpyHistograms>, WriteTable};
+                           MakeWriter<HistogramWriter, NpyHistograms>, WriteNpyTable};
 
 }  // namespace upsweep::cli

@@ -91,7 +91,7 @@ class Preview final : public ArrayWriter {
   std::map<int64_t, Number> kept_;
 };
 
-absl::Status WriteTable(OutputFile& file, const Table& table) {
+absl::Status WriteTerminalTable(OutputFile& file, const Table& table) {
   Grid grid{.rows = table.rows,
             .columns = std::ssize(table.columns),
             .summary = absl::StrCat(Grouped(table.rows), " x ", table.columns.size(), " cells")};
@@ -182,6 +182,6 @@ class Bars final : public HistogramWriter {
 }  // namespace
 
 const Format kTerminalFormat = {MakeWriter<ArrayWriter, Preview>, MakeWriter<HistogramWriter, Bars>,
-                                WriteTable};
+                                WriteTerminalTable};
 
 }  // namespace upsweep::cli

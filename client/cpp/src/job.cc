@@ -21,12 +21,12 @@
 namespace upsweep::internal {
 namespace {
 
-constexpr int kMaxConnections = 64;
+constexpr int kMaxTransferConnections = 64;
 
 absl::Status Validate(const CallOptions& call) {
-  if (call.connections < 0 || call.connections > kMaxConnections) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("connections: ", call.connections, " is not from 0 to ", kMaxConnections));
+  if (call.connections < 0 || call.connections > kMaxTransferConnections) {
+    return absl::InvalidArgumentError(absl::StrCat("connections: ", call.connections,
+                                                   " is not from 0 to ", kMaxTransferConnections));
   }
   if (call.chunk_bytes < 0) return absl::InvalidArgumentError("chunk_bytes: it is negative");
   return absl::OkStatus();
