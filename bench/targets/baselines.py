@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+import numpy.typing as npt
 from rig import Failure, Json, Program
 
 TIMEOUT_SECONDS = 60
@@ -52,7 +53,7 @@ def best_rate(call: Callable[[], object], size: int) -> float:
     return size / min(times) / 1e9
 
 
-def samples(size: int) -> np.typing.NDArray[np.float32]:
+def samples(size: int) -> npt.NDArray[np.float32]:
     block = np.random.default_rng(1).uniform(-1, 1, 1 << 14).astype(np.float32)
     return np.resize(block, size // 4)
 

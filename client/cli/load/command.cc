@@ -89,7 +89,7 @@ bool ParseList(const std::string& text, Parse parse, std::vector<Weighted<T>>& l
 
 template <typename Target, typename T>
 bool Set(Target& target, const std::optional<T>& value) {
-  if (value) target = *value;
+  target = value.value_or(T{});
   return value.has_value();
 }
 
