@@ -13,8 +13,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
-#include <cstdlib>
 #include <future>
 #include <memory>
 #include <optional>
@@ -53,7 +53,9 @@ class ServerProcess {
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     std::array<char, 16> line{};
-    if (read(lifeline_, line.data(), line.size() - 1) > 0) port_ = std::atoi(line.data());
+    if (read(lifeline_, line.data(), line.size() - 1) > 0) {
+      std::from_chars(line.data(), line.data() + line.size(), port_);
+    }
   }
   ServerProcess(const ServerProcess&) = delete;
   ServerProcess& operator=(const ServerProcess&) = delete;
