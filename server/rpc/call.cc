@@ -4,13 +4,12 @@
 
 namespace upsweep::server {
 
-Call::Call(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue,
-           Observer& observer)
+Call::Call(const Request& request, grpc::ServerCompletionQueue& queue, Observer& observer)
     : queue_(queue), observer_(observer) {
   for (size_t event = 0; event < tags_.size(); ++event)
     tags_[event] = {this, static_cast<Event>(event)};
   context_.AsyncNotifyWhenDone(TagFor(Event::kDone));
-  service.RequestCall(&context_, &stream_, &queue, &queue, TagFor(Event::kAccepted));
+  request(&context_, &stream_, &queue, TagFor(Event::kAccepted));
 }
 
 void Call::Begin(uint64_t request_id, Method method) {
@@ -78,8 +77,9 @@ void Call::Finish(const absl::Status& status) {
     context_.AddTrailingMetadata("upsweep-limit", limit);
   finishing_since_ = Clock::now();
   // The two libraries number their codes alike.
-  stream_.Finish({static_cast<grpc::StatusCode>(Explained(status).code()), std::string(status.message())},
-                 TagFor(Event::kFinished));
+  stream_.Finish(
+      {static_cast<grpc::StatusCode>(Explained(status).code()), std::string(status.message())},
+      TagFor(Event::kFinished));
 }
 
 void Call::Reply(const grpc::ByteBuffer& message) {

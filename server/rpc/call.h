@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -46,8 +47,12 @@ class Call {
     Event event;
   };
 
-  // Asks for the next call that comes.
-  Call(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue, Observer& observer);
+  // Asks gRPC for the next call of some methods.
+  using Request =
+      std::function<void(grpc::GenericServerContext*, grpc::GenericServerAsyncReaderWriter*,
+                         grpc::ServerCompletionQueue*, void* tag)>;
+
+  Call(const Request& request, grpc::ServerCompletionQueue& queue, Observer& observer);
 
   // For the call's thread.
 

@@ -11,10 +11,10 @@ constexpr int kListeners = 128;
 
 }  // namespace
 
-Poller::Poller(grpc::AsyncGenericService& service,
-               std::unique_ptr<grpc::ServerCompletionQueue> queue, Observer& observer,
-               Clock::duration stall_timeout, std::function<void(Call&)> dispatch)
-    : service_(service),
+Poller::Poller(Call::Request request, std::unique_ptr<grpc::ServerCompletionQueue> queue,
+               Observer& observer, Clock::duration stall_timeout,
+               std::function<void(Call&)> dispatch)
+    : request_(std::move(request)),
       queue_(std::move(queue)),
       observer_(observer),
       stall_timeout_(stall_timeout),
@@ -26,7 +26,7 @@ Poller::Poller(grpc::AsyncGenericService& service,
 Poller::~Poller() { thread_.join(); }
 
 void Poller::Listen() {
-  auto call = std::make_unique<Call>(service_, *queue_, observer_);
+  auto call = std::make_unique<Call>(request_, *queue_, observer_);
   calls_[call.get()] = std::move(call);
 }
 

@@ -17,7 +17,7 @@ namespace upsweep::server {
 class Poller {
  public:
   // `dispatch` gets each new call, and must give it a handler or finish it.
-  Poller(grpc::AsyncGenericService& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
+  Poller(Call::Request request, std::unique_ptr<grpc::ServerCompletionQueue> queue,
          Observer& observer, Clock::duration stall_timeout, std::function<void(Call&)> dispatch);
   // The server must have shut down. Waits for the calls' jobs to end.
   ~Poller();
@@ -27,7 +27,7 @@ class Poller {
   void Listen();
   void Proceed(const Call::Tag& tag, bool ok);
 
-  grpc::AsyncGenericService& service_;
+  const Call::Request request_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   Observer& observer_;
   const Clock::duration stall_timeout_;

@@ -65,15 +65,19 @@ void BoundBuffers(const Limits& limits, grpc::ServerBuilder& builder) {
   builder.SetResourceQuota(quota);
 }
 
-// The service's calls are generic ones, but reflection lists only services with a registered
-// method. So this registers one that has no name.
-class Listed final : public grpc::Service {
+// Transfers get threads of their own, so that small calls do not wait behind their copies. That
+// takes a registered method; the other calls are generic ones.
+class TransferMethod final : public grpc::Service {
  public:
-  Listed() {
-    using Handler = grpc::internal::RpcMethodHandler<Listed, v1::InfoRequest, v1::InfoResponse>;
-    const auto refuse = [](auto... /*arguments*/) { return grpc::Status(grpc::UNIMPLEMENTED, ""); };
+  TransferMethod() {
     AddMethod(new grpc::internal::RpcServiceMethod(
-        kMethodPrefix.data(), grpc::internal::RpcMethod::NORMAL_RPC, new Handler(refuse, this)));
+        "/upsweep.v1.Upsweep/Transfer", grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+  }
+
+  Call::Request request() {
+    return [this](auto* context, auto* stream, auto* queue, void* tag) {
+      RequestAsyncBidiStreaming(0, context, stream, queue, queue, tag);
+    };
   }
 };
 
@@ -126,9 +130,9 @@ class GrpcServer final : public RpcServer {
                                Milliseconds(options_.max_connection_age));
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
     BoundBuffers(limits, builder);
-    builder.RegisterService(&listed_);
+    builder.RegisterService(&transfer_method_);
     builder.RegisterAsyncGenericService(&generic_);
-    std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(options_.threads);
+    std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(2 * options_.threads);
     for (auto& queue : queues) queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
@@ -136,9 +140,17 @@ class GrpcServer final : public RpcServer {
                                                  absl::StrJoin(addresses, " and "),
                                                  "; gRPC's log above has the cause"));
     }
-    for (auto& queue : queues) {
-      pollers_.emplace_back(generic_, std::move(queue), observer, limits.stall_timeout,
-                            [this](Call& call) { Dispatch(call); });
+    const Call::Request any_other = [this](auto* context, auto* stream, auto* queue, void* tag) {
+      generic_.RequestCall(context, stream, queue, queue, tag);
+    };
+    for (size_t i = 0; i < queues.size(); ++i) {
+      // gRPC gives a connection's calls to its own queue or the next that wants them.
+      const bool transfers = i % 2 == 1;
+      pollers_.emplace_back(
+          transfers ? transfer_method_.request() : any_other, std::move(queues[i]), observer,
+          limits.stall_timeout, [this, transfers](Call& call) {
+            Dispatch(call, transfers ? Method::kTransfer : MethodOf(call.context().method()));
+          });
     }
     server_->GetHealthCheckService()->SetServingStatus(v1::Upsweep::service_full_name(), true);
     return absl::OkStatus();
@@ -165,8 +177,7 @@ class GrpcServer final : public RpcServer {
     return absl::OkStatus();
   }
 
-  void Dispatch(Call& call) {
-    const Method method = MethodOf(call.context().method());
+  void Dispatch(Call& call, Method method) {
     call.Begin(++calls_so_far_, method);
     if (const absl::Status status = Admit(call, method); !status.ok()) return Refuse(call, status);
     call.SetHandler(method == Method::kTransfer ? HandleTransfer(call, service_, tickets_)
@@ -181,7 +192,7 @@ class GrpcServer final : public RpcServer {
   std::atomic<uint64_t> calls_so_far_ = 0;
   std::vector<int> ports_;
   std::unique_ptr<MemorySocket> memory_socket_;
-  Listed listed_;
+  TransferMethod transfer_method_;
   grpc::AsyncGenericService generic_;
   std::list<Poller> pollers_;
   std::unique_ptr<grpc::Server> server_;

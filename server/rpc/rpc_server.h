@@ -33,7 +33,7 @@ struct RpcOptions {
   std::function<absl::StatusOr<std::string>(const grpc::ServerContext&)> authenticate;
   // The address that reaches this replica alone, if there is one.
   std::string replica;
-  // That receive calls.
+  // That receive transfers, and as many again for other calls.
   int threads = 1;
   // After this, a connection takes no new calls, so that its client looks for new replicas.
   std::chrono::milliseconds max_connection_age = std::chrono::minutes(5);
