@@ -5,6 +5,9 @@ option(UPSWEEP_CUDA "Build the CUDA back end" OFF)
 option(UPSWEEP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Toolchain.cmake)
+if(UPSWEEP_SANITIZE)
+  include(cmake/Sanitizers.cmake)
+endif()
 
 # As FindCUDAToolkit does, so that turning CUDA on does not change every file's flags.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
@@ -20,5 +23,7 @@ add_subdirectory(client)
 if(UPSWEEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(bench)
+  if(NOT UPSWEEP_SANITIZE)
+    add_subdirectory(bench)
+  endif()
 endif()

@@ -39,7 +39,8 @@ inline InstructionSet InstructionsFor(const Environment& environment) {
 // Runs `body`, compiled for an instruction set that the processor has.
 template <class Body>
 void With([[maybe_unused]] InstructionSet instructions, const Body& body) {
-#ifdef __x86_64__
+// Sanitizer builds leave out the wide copies, which have the same source and triple the work.
+#if defined(__x86_64__) && !defined(UPSWEEP_PORTABLE_ONLY)
   if (instructions == InstructionSet::kAvx512) return WithAvx512(body);
   if (instructions == InstructionSet::kAvx2) return WithAvx2(body);
 #endif
