@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(upsweep VERSION 0.1.0 LANGUAGES CXX)
 
+string(COMPARE NOTEQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" fetched)
+option(UPSWEEP_CLIENT_ONLY "Build the C++ client and nothing else" ${fetched})
 option(UPSWEEP_CUDA "Build the CUDA back end" OFF)
 option(UPSWEEP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 
@@ -14,11 +16,17 @@ set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 
+include(cmake/Package.cmake)
 add_subdirectory(proto)
+add_subdirectory(client/cpp)
+if(UPSWEEP_CLIENT_ONLY)
+  return()
+endif()
+
 add_subdirectory(kernels)
 include(cmake/Unity.cmake)
 add_subdirectory(server)
-add_subdirectory(client)
+add_subdirectory(client/cli)
 
 if(UPSWEEP_TESTS)
   enable_testing()

@@ -20,7 +20,6 @@ target_link_libraries(upsweep_kernels PUBLIC
   absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor
   absl::str_format absl::strings Threads::Threads)
 target_compile_features(upsweep_kernels PUBLIC cxx_std_20)
-set_target_properties(upsweep_kernels PROPERTIES EXPORT_NAME kernels)
 
 # The same bits on every device: each operation is rounded as written, and FMAs are explicit.
 target_compile_options(upsweep_kernels
@@ -49,14 +48,6 @@ if(UPSWEEP_CUDA)
   target_link_libraries(upsweep_kernels PUBLIC CUDA::cudart_static)
 endif()
 
-include(CMakePackageConfigHelpers)
-set(package lib/cmake/upsweep)
-install(TARGETS upsweep_kernels EXPORT upsweep-kernels ARCHIVE DESTINATION lib COMPONENT kernels)
-install(EXPORT upsweep-kernels NAMESPACE upsweep:: DESTINATION ${package} COMPONENT kernels)
+install_component(kernels upsweep_kernels)
 install(DIRECTORY ./ DESTINATION include/upsweep/kernels COMPONENT kernels
         FILES_MATCHING PATTERN "*.h" PATTERN "*.cuh")
-configure_file(${PROJECT_SOURCE_DIR}/cmake/upsweep-config.cmake.in upsweep-config.cmake @ONLY)
-write_basic_package_version_file(upsweep-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/upsweep-config.cmake
-              ${CMAKE_CURRENT_BINARY_DIR}/upsweep-config-version.cmake
-        DESTINATION ${package} COMPONENT kernels)

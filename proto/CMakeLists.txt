@@ -13,7 +13,8 @@ function(add_proto_library target)
     set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name})
     set(outputs ${stem}.pb.cc ${stem}.pb.h)
     set(service_flags)
-    if(name IN_LIST arg_SERVICES)
+    # The client has no use for the stubs.
+    if(name IN_LIST arg_SERVICES AND NOT UPSWEEP_CLIENT_ONLY)
       list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
       set(service_flags --grpc_out=${CMAKE_CURRENT_BINARY_DIR}
                         --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
@@ -26,7 +27,7 @@ function(add_proto_library target)
       VERBATIM)
     target_sources(${target} PRIVATE ${outputs})
   endforeach()
-  target_include_directories(${target} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
   target_link_libraries(${target} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
   target_compile_options(${target} PRIVATE -w)
 endfunction()
@@ -40,3 +41,4 @@ target_include_directories(upsweep_proto PUBLIC $<BUILD_INTERFACE:${PROJECT_SOUR
 add_library(upsweep::proto ALIAS upsweep_proto)
 
 add_proto_library(upsweep_health_proto MESSAGES grpc/health/v1/health)
+set_target_properties(upsweep_health_proto PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -41,3 +41,10 @@ target_link_libraries(
   upsweep_client
   PUBLIC upsweep::tensor absl::time
   PRIVATE upsweep::proto absl::cleanup absl::cord absl::function_ref Threads::Threads)
+if(UPSWEEP_CLIENT_ONLY)
+  # Nobody edits it there, and most of a file's time goes to gRPC's and protobuf's headers.
+  set_target_properties(upsweep_client PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+endif()
+
+install_component(client upsweep_client upsweep_proto upsweep_tensor)
+install(DIRECTORY include/ DESTINATION include COMPONENT client)

@@ -1,7 +1,9 @@
-add_executable(upsweep-client-test client_test.cc)
+add_executable(upsweep-client-test client_faults_test.cc client_places_test.cc client_property_test.cc
+                                   client_replicas_test.cc client_servers.cc client_test.cc)
 target_link_libraries(upsweep-client-test PRIVATE upsweep::client upsweep::proto GTest::gmock
                                                   GTest::gtest_main absl::synchronization)
-add_test(NAME client COMMAND upsweep-client-test)
+# It runs the upsweep-server beside it.
+add_backend_tests(client)
 
 add_executable(upsweep-cli-test csv_test.cc row_major_test.cc)
 target_link_libraries(upsweep-cli-test PRIVATE upsweep_cli_files GTest::gmock GTest::gtest_main)

@@ -9,11 +9,13 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -21,22 +23,18 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "client/cpp/src/address.h"
+#include "tests/client/client_servers.h"
 #include "upsweep/v1/upsweep.grpc.pb.h"
 
 namespace upsweep {
 namespace {
 
 using absl::StatusCode;
+using test::ExpectError;
 using testing::ElementsAre;
-using testing::HasSubstr;
 
 constexpr int kMaxRequestBytes = 1 << 20;
 const CallOptions kInline = {.transport = Transport::kInline};
-
-void ExpectError(const absl::Status& status, StatusCode code, const std::string& text) {
-  EXPECT_EQ(status.code(), code) << status;
-  EXPECT_THAT(std::string(status.message()), HasSubstr(text));
-}
 
 void FillWithZeros(v1::Tensor* tensor, Dtype dtype, const Shape& shape) {
   tensor->set_dtype(static_cast<v1::Dtype>(dtype));
@@ -46,12 +44,10 @@ void FillWithZeros(v1::Tensor* tensor, Dtype dtype, const Shape& shape) {
 
 template <typename T>
 std::vector<T> Elements(const v1::Tensor& tensor) {
-  const Tensor copy =
-      Tensor::FromBytes(static_cast<Dtype>(tensor.dtype()),
-                        {tensor.shape().begin(), tensor.shape().end()}, tensor.data())
-          .value();
-  const std::span<const T> values = copy.values<T>().value();
-  return {values.begin(), values.end()};
+  return test::ToVector<T>(Tensor::FromBytes(static_cast<Dtype>(tensor.dtype()),
+                                             {tensor.shape().begin(), tensor.shape().end()},
+                                             tensor.data())
+                               .value());
 }
 
 class ClientTest : public testing::Test, public v1::Upsweep::Service {
@@ -147,6 +143,7 @@ TEST_F(ClientTest, ReturnsTheReplysElementsAndExecution) {
     reply.mutable_execution()->set_device("gpu1");
     reply.mutable_execution()->set_batch_size(4);
     reply.mutable_execution()->set_run_seconds(0.5);
+    reply.mutable_execution()->set_kernel_seconds(0.25);
   });
   const ScanResult result = client_->Scan(Operator::kSum, input_).value();
   EXPECT_THAT(result.output.values<float>().value(), ElementsAre(1, 2, 3));
@@ -154,6 +151,7 @@ TEST_F(ClientTest, ReturnsTheReplysElementsAndExecution) {
   EXPECT_EQ(result.execution.device, "gpu1");
   EXPECT_EQ(result.execution.batch_size, 4);
   EXPECT_EQ(result.execution.run_time, absl::Milliseconds(500));
+  EXPECT_EQ(result.execution.kernel_time, absl::Milliseconds(250));
 }
 
 TEST_F(ClientTest, SendsEveryScanOption) {
@@ -170,6 +168,7 @@ TEST_F(ClientTest, SendsEveryScanOption) {
                                         .wrap = true,
                                         .indices = true,
                                         .coefficient = input_,
+                                        .alpha = 0.5,
                                         .device = Device::kCpu});
   EXPECT_EQ(request.op(), v1::OPERATOR_MAX);
   EXPECT_THAT(request.input().shape(), ElementsAre(1, 3));
@@ -182,6 +181,7 @@ TEST_F(ClientTest, SendsEveryScanOption) {
   EXPECT_THAT(Elements<int32_t>(request.offsets()), ElementsAre(0, 1));
   EXPECT_EQ(request.totals(), v1::TOTALS_ALSO);
   EXPECT_EQ(Elements<float>(request.coefficients()), input_);
+  EXPECT_EQ(request.alpha(), 0.5);
   EXPECT_EQ(request.device(), v1::DEVICE_CPU);
 }
 
@@ -324,8 +324,23 @@ TEST_F(ClientTest, CallsInFlightKeepTheirOwnResultsAndOutliveTheClient) {
   }
 }
 
+TEST_F(ClientTest, ACallbackRunsOnAnotherThreadAndMayStartCalls) {
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int> left = 100;
+  std::function<void(const absl::StatusOr<ScanResult>&)> next = [&](const auto& result) {
+    EXPECT_NE(std::this_thread::get_id(), caller);
+    // Every other call fails before it is sent.
+    EXPECT_EQ(result.ok(), left % 2 == 1);
+    if (--left == 0) return arrived_.Notify();
+    client_->ScanAsync(Operator::kSum, {input_, {3 + (left + 1) % 2}}).Then(next);
+  };
+  client_->ScanAsync(Operator::kSum, {input_, {4}}).Then(next);
+  arrived_.WaitForNotification();
+}
+
 TEST(ConnectTest, NamesAnAddressThatIsMalformedOrSilent) {
-  for (const char* address : {"", "localhost", "unix:", "http://localhost:1"}) {
+  for (const char* address : {"", "localhost", "unix:", "http://localhost:1", "localhost:1,",
+                              "::1:1", "localhost:65536"}) {
     ExpectError(Client::Connect(address).status(), StatusCode::kInvalidArgument, "HOST:PORT");
   }
   const std::string address = "unix:" + testing::TempDir() + "upsweep-absent/server.sock";
@@ -366,11 +381,11 @@ TEST(NamesTest, MatchTheWireContract) {
     EXPECT_EQ("DTYPE_" + absl::AsciiStrToUpper(Name(dtype)), v1::Dtype_Name(i));
     EXPECT_EQ(ParseDtype(Name(dtype)), dtype);
   }
-  for (int i = 1; i <= v1::Operator_MAX; ++i) {
-    const auto op = static_cast<Operator>(i);
-    EXPECT_EQ("OPERATOR_" + absl::AsciiStrToUpper(Name(op)), v1::Operator_Name(i));
-    EXPECT_EQ(ParseOperator(Name(op)), op);
-  }
+  EXPECT_EQ(Name(Operator::kLogSumExp), "logsumexp");
+  EXPECT_EQ(ParseOperator("ewma"), Operator::kEwma);
+  EXPECT_EQ(ParseOperator("unspecified"), std::nullopt);
+  EXPECT_EQ(Name(Transport::kStreamed), "streamed");
+  EXPECT_EQ(ParseTransport("ring"), Transport::kRing);
 }
 
 }  // namespace

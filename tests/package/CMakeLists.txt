@@ -14,3 +14,10 @@ if(UPSWEEP_CUDA)
   add_test(NAME kernels-example-gpu COMMAND upsweep-gpu-example-test)
   set_tests_properties(kernels-example-gpu PROPERTIES SKIP_RETURN_CODE 77)
 endif()
+
+foreach(way installed fetched)
+  add_test(NAME client-package-${way}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-client.sh ${way} ${PROJECT_SOURCE_DIR}
+            ${PROJECT_BINARY_DIR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+  set_tests_properties(client-package-${way} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()

@@ -34,7 +34,7 @@ bool Address::HasHostName() const {
 }
 
 absl::StatusOr<Address> ParseAddress(absl::string_view text) {
-  const absl::Status malformed = absl::InvalidArgumentError(
+  absl::Status malformed = absl::InvalidArgumentError(
       absl::StrCat("the address \"", text, "\" is neither HOST:PORT nor unix:PATH"));
   if (absl::EndsWith(text, ":")) return malformed;
   if (absl::StartsWith(text, "unix:") || absl::StartsWith(text, "unix-abstract:")) {

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "client/cpp/src/fault.h"
 #include "client/cpp/src/wire.h"
 #include "client/status_macros.h"
@@ -83,7 +84,7 @@ absl::StatusOr<std::shared_ptr<const Facts>> LearnFacts(Route route, const Scope
     return BadReply("max_request_bytes", "it is missing");
   auto facts = std::make_shared<const Facts>(
       Facts{reply.limits().max_request_bytes(),
-            route.replica->address().IsLocal() ? reply.memory_socket() : ""});
+            route.replica->address().IsLocal() ? reply.memory_socket() : "", absl::Now()});
   route.replica->set_facts(facts);
   return facts;
 }

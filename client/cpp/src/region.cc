@@ -27,6 +27,8 @@ namespace {
 
 // The server holds a reservation for this long.
 constexpr absl::Duration kClaimTime = absl::Seconds(10);
+// A server that offered no shared memory is not asked again for this long.
+constexpr absl::Duration kRefusalTime = absl::Seconds(10);
 
 absl::Status NotOffered(absl::string_view cause) {
   return absl::FailedPreconditionError(absl::StrCat("there is no shared memory: ", cause));
@@ -34,6 +36,11 @@ absl::Status NotOffered(absl::string_view cause) {
 
 absl::Status SystemError(absl::string_view action) {
   return NotOffered(absl::StrCat("cannot ", action, ": ", std::strerror(errno)));
+}
+
+absl::Status HungUp() {
+  return WithFault(absl::UnavailableError("the server closed its memory socket"),
+                   Fault::kUnreached);
 }
 
 // The descriptor that came with a packet, or -1.
@@ -50,23 +57,26 @@ int DescriptorIn(const msghdr& packet) {
 
 absl::StatusOr<std::shared_ptr<Region>> Region::Share(Route& route, const Scope& scope,
                                                       int64_t size) {
-  const std::string server = absl::StrCat("the server at ", route.replica->address().text);
-  if (!route.replica->address().IsLocal()) return NotOffered(server + " is not on this host");
-  std::shared_ptr<Region> region;
-  // A server that has restarted since its facts were learnt has another socket.
-  for (const bool afresh : {false, true}) {
-    if (afresh) route.replica->set_facts(nullptr);
-    ASSIGN_OR_RETURN(const std::shared_ptr<const Facts> facts, LearnFacts(route, scope));
-    if (facts->memory_socket.empty()) return NotOffered(server + " offers this process none");
+  Replica& replica = *route.replica;
+  const std::string server = absl::StrCat("the server at ", replica.address().text);
+  if (!replica.address().IsLocal()) return NotOffered(server + " is not on this host");
+  ASSIGN_OR_RETURN(std::shared_ptr<const Facts> facts, LearnFacts(route, scope));
+  auto region = std::make_shared<Region>();
+  absl::Status connected = region->Connect(facts->memory_socket, scope);
+  if (!connected.ok() &&
+      (!facts->memory_socket.empty() || absl::Now() - facts->learnt_at > kRefusalTime)) {
+    // A server that has restarted has another socket, and one that is gone fails here.
+    replica.set_facts(nullptr);
+    ASSIGN_OR_RETURN(facts, LearnFacts(route, scope));
     region = std::make_shared<Region>();
-    const absl::Status connected = region->Connect(facts->memory_socket, scope);
-    if (connected.ok()) break;
-    if (afresh) {
+    connected = region->Connect(facts->memory_socket, scope);
+    if (!connected.ok()) {
       // Its port is forwarded from a container or another host.
-      route.replica->set_facts(std::make_shared<Facts>(Facts{facts->max_request_bytes}));
-      return connected;
+      replica.set_facts(std::make_shared<Facts>(Facts{facts->max_request_bytes, "", absl::Now()}));
     }
   }
+  RETURN_IF_ERROR(connected);
+
   v1::ShareRequest request;
   request.set_size_bytes(size);
   v1::ShareResponse reply;
@@ -88,6 +98,7 @@ bool Region::IsAlive() const {
 }
 
 absl::Status Region::Connect(const std::string& socket_name, const Scope& scope) {
+  if (socket_name.empty()) return NotOffered("the server offers this process none");
   sockaddr_un address{.sun_family = AF_UNIX};
   // The prefix keeps a server from pointing the client at another program's socket.
   if (!absl::StartsWith(socket_name, "upsweep-") || socket_name.size() >= sizeof address.sun_path) {
@@ -106,9 +117,7 @@ absl::Status Region::Connect(const std::string& socket_name, const Scope& scope)
 }
 
 absl::Status Region::Claim(int64_t size, const Scope& scope) {
-  if (send(socket_, name_.data(), name_.size(), MSG_NOSIGNAL) < 0) {
-    return SystemError("claim a region");
-  }
+  if (send(socket_, name_.data(), name_.size(), MSG_NOSIGNAL) < 0) return HungUp();
   // Pinning a large region takes seconds, so only the call's own limits end the wait.
   const std::stop_callback on_stop(scope.stop, [this] { shutdown(socket_, SHUT_RDWR); });
   for (pollfd watch{.fd = socket_, .events = POLLIN}; watch.revents == 0;) {
@@ -128,12 +137,9 @@ absl::Status Region::Claim(int64_t size, const Scope& scope) {
                 .msg_control = control.data(),
                 .msg_controllen = CMSG_LEN(sizeof(int))};
   const ssize_t length = recvmsg(socket_, &packet, MSG_CMSG_CLOEXEC);
-  if (length < 0) return SystemError("receive a region");
+  if (length <= 0) return HungUp();
   const int file = DescriptorIn(packet);
-  if (file < 0) {
-    return NotOffered(length == 0 ? "the server closed its memory socket"
-                                  : absl::string_view(text.data(), length));
-  }
+  if (file < 0) return NotOffered(absl::string_view(text.data(), length));
   const absl::Cleanup closer = [file] { close(file); };
   return Map(file, size);
 }

@@ -30,6 +30,7 @@ struct Facts {
   int64_t max_request_bytes = 0;
   // Empty unless it is on this host and offers shared memory.
   std::string memory_socket;
+  absl::Time learnt_at;
 };
 
 // Thread-safe. Its connections are numbered, and each is made when first used. Small calls take

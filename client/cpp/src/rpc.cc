@@ -56,6 +56,17 @@ bool NeverConnected(absl::string_view message) {
   return false;
 }
 
+// A server that wants TLS, or a certificate, just hangs up.
+const char* HintAtTls(absl::string_view message, const Replica& replica) {
+  if (replica.address().is_unix() ||
+      !(absl::StrContains(message, "closed") || absl::StrContains(message, "reset by peer"))) {
+    return "";
+  }
+  return replica.credentials().UsesTls(replica.address())
+             ? "; does it speak TLS, and trust this client's certificate?"
+             : "; does it need TLS?";
+}
+
 }  // namespace
 
 RpcContext::RpcContext(std::shared_ptr<Replica> replica, int connection, const Scope& scope)
@@ -92,8 +103,11 @@ absl::Status RpcContext::Explain(const grpc::Status& status) const {
   // A server that stops cancels the calls it has left, and one that dies can leave them UNKNOWN.
   if (code == absl::StatusCode::kUnavailable || code == absl::StatusCode::kCancelled ||
       (code == absl::StatusCode::kUnknown && absl::StartsWith(message, "Stream removed"))) {
-    return WithFault(absl::UnavailableError(absl::StrCat(server, " is unavailable: ", message)),
-                     NeverConnected(message) ? Fault::kUnreached : Fault::kUnavailable);
+    const bool unreached = NeverConnected(message);
+    const char* hint = unreached ? HintAtTls(message, *replica_) : "";
+    return WithFault(
+        absl::UnavailableError(absl::StrCat(server, " is unavailable: ", message, hint)),
+        unreached ? Fault::kUnreached : Fault::kUnavailable);
   }
   if (code == absl::StatusCode::kResourceExhausted &&
       absl::StrContains(message, "larger than max")) {

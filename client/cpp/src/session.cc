@@ -77,6 +77,7 @@ class Session {
 
       senders_ = setup_.copiers;
       std::vector<std::jthread> threads;
+      threads.reserve(2 * setup_.copiers + setup_.connections.size());
       for (int i = 0; i < setup_.copiers; ++i) threads.emplace_back([&] { Send(opening); });
       for (int i = 1; i < setup_.copiers; ++i) threads.emplace_back([&] { Receive(opening); });
       for (size_t i = 1; i < setup_.connections.size(); ++i) {

@@ -1,0 +1,272 @@
+// Retries and transfers, against a scripted server that fails and lies as the real one will not.
+
+#include <fcntl.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "tests/client/client_servers.h"
+#include "upsweep/v1/upsweep.grpc.pb.h"
+
+namespace upsweep::test {
+namespace {
+
+using absl::StatusCode;
+using testing::ElementsAre;
+using Stream = grpc::ServerReaderWriter<v1::TransferResponse, v1::TransferRequest>;
+
+const grpc::Status kUnavailable(grpc::UNAVAILABLE, "stopping");
+
+// It scans by echoing.
+class Scripted : public testing::Test, public v1::Upsweep::Service {
+ protected:
+  struct Chunk {
+    int64_t offset;
+    int64_t size;
+    uint32_t operand = 1;
+  };
+
+  Scripted() {
+    int port = 0;
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
+    builder.RegisterService(this);
+    server_ = builder.BuildAndStart();
+    client_ = Client::Connect(absl::StrCat("127.0.0.1:", port)).value();
+  }
+
+  ~Scripted() override { server_->Shutdown(std::chrono::system_clock::now()); }
+
+  // Fails the first `failures_` calls.
+  grpc::Status Arrive(grpc::ServerContext* context) {
+    if (++calls_ > failures_) return grpc::Status::OK;
+    if (says_later_) context->AddTrailingMetadata("upsweep-retry", "later");
+    return failure_;
+  }
+
+  void FailNext(int count, grpc::Status failure, bool says_later = false) {
+    calls_ = 0;
+    failures_ = count;
+    failure_ = std::move(failure);
+    says_later_ = says_later;
+  }
+
+  grpc::Status Info(grpc::ServerContext*, const v1::InfoRequest*,
+                    v1::InfoResponse* reply) override {
+    ++infos_;
+    reply->mutable_limits()->set_max_request_bytes(1 << 20);
+    reply->set_memory_socket(memory_socket_);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Share(grpc::ServerContext*, const v1::ShareRequest*,
+                     v1::ShareResponse* reply) override {
+    reply->set_region("region");
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Scan(grpc::ServerContext* context, const v1::ScanRequest* request,
+                    v1::ScanResponse* reply) override {
+    *reply->mutable_output() = request->input();
+    return Arrive(context);
+  }
+
+  // A put.
+  grpc::Status Run(grpc::ServerContext*, const v1::RunRequest* request,
+                   v1::RunResponse* reply) override {
+    v1::Tensor* tensor = reply->add_steps()->mutable_copy();
+    *tensor = request->steps(0).copy().input();
+    tensor->mutable_resident()->set_handle("handle");
+    tensor->mutable_resident()->set_lease_seconds(60);
+    return grpc::Status::OK;
+  }
+
+  // Sends `chunks_` of a result that is all ones, once it has had the input.
+  grpc::Status Transfer(grpc::ServerContext* context, Stream* stream) override {
+    v1::TransferRequest request;
+    stream->Read(&request);
+    v1::Tensor result = request.open().steps(0).scan().input();
+    result.mutable_streamed()->set_operand(1);
+    edit_result_(result);
+    v1::TransferResponse reply;
+    reply.mutable_opened()->set_chunk_elements(1024);
+    *reply.mutable_opened()->add_results() = result;
+    stream->Write(reply);
+    while (stream->Read(&request)) {
+    }
+    for (const Chunk& chunk : chunks_) {
+      reply.mutable_chunk()->set_operand(chunk.operand);
+      reply.mutable_chunk()->set_offset(chunk.offset);
+      reply.mutable_data()->assign(chunk.size, 1);
+      stream->Write(reply);
+    }
+    while (stalls_ && !context->IsCancelled()) absl::SleepFor(absl::Milliseconds(1));
+    if (const grpc::Status status = Arrive(context); !status.ok() || !says_done_) return status;
+    reply.Clear();
+    *reply.mutable_done()->add_steps()->mutable_scan()->mutable_output() = result;
+    stream->Write(reply);
+    return grpc::Status::OK;
+  }
+
+  absl::StatusOr<ScanResult> Stream16(const Operand& input, const Output& out = {},
+                                      absl::Time deadline = absl::InfiniteFuture()) const {
+    return client_->Scan(Operator::kMax, input, {.out = out},
+                         {.deadline = deadline, .transport = Transport::kStreamed});
+  }
+
+  std::vector<int16_t> input_ = {1, 2, 3, 4};
+  std::atomic<int> calls_ = 0;
+  std::atomic<int> infos_ = 0;
+  int failures_ = 0;
+  grpc::Status failure_;
+  bool says_later_ = false;
+  std::vector<Chunk> chunks_ = {{0, 8}};
+  std::function<void(v1::Tensor&)> edit_result_ = [](v1::Tensor&) {};
+  bool says_done_ = true;
+  bool stalls_ = false;
+  std::string memory_socket_;
+  std::unique_ptr<grpc::Server> server_;
+  std::optional<Client> client_;
+};
+
+TEST_F(Scripted, RepeatsWhatMayPass) {
+  FailNext(2, kUnavailable);
+  EXPECT_EQ(client_->Scan(Operator::kSum, input_).value().execution.attempts, 3);
+  FailNext(2, {grpc::RESOURCE_EXHAUSTED, "busy"}, /*says_later=*/true);
+  EXPECT_EQ(client_->ScanAsync(Operator::kSum, input_).Get().value().execution.attempts, 3);
+  EXPECT_EQ(infos_, 0) << "a small call asks for nothing first";
+
+  FailNext(1, {grpc::RESOURCE_EXHAUSTED, "too many bins"});
+  EXPECT_EQ(client_->Scan(Operator::kSum, input_).status(),
+            absl::ResourceExhaustedError("too many bins"));
+  FailNext(1, {grpc::RESOURCE_EXHAUSTED, "busy"}, /*says_later=*/true);
+  EXPECT_EQ(client_->Scan(Operator::kSum, input_, {}, {.retry = false}).status(),
+            absl::ResourceExhaustedError("busy"));
+}
+
+TEST_F(Scripted, BacksOffAndGivesUpByTheDeadline) {
+  FailNext(1000, {grpc::RESOURCE_EXHAUSTED, "busy"}, /*says_later=*/true);
+  EXPECT_FALSE(
+      client_->Scan(Operator::kSum, input_, {}, {.deadline = absl::Now() + absl::Milliseconds(300)})
+          .ok());
+  // The shortest waits are 5, 10, 20, 40, 80 and 160 ms.
+  EXPECT_LE(calls_, 6);
+}
+
+TEST_F(Scripted, RepeatsAnInPlaceStepOnlyIfItDidNotRun) {
+  const ResidentTensor tensor = client_->Put(input_).value();
+  FailNext(1, kUnavailable);
+  EXPECT_EQ(client_->Scan(Operator::kSum, tensor, {.out = tensor}).status().code(),
+            StatusCode::kUnavailable);
+  EXPECT_EQ(calls_, 1);
+  FailNext(1, {grpc::RESOURCE_EXHAUSTED, "busy"}, /*says_later=*/true);
+  EXPECT_EQ(client_->Scan(Operator::kSum, tensor, {.out = tensor}).value().execution.attempts, 2);
+}
+
+TEST_F(Scripted, RepeatsATransferOnlyIfNothingIsLost) {
+  int opened = 0;
+  Sink sink{.open = [&](Dtype, const Shape&) { return ++opened, absl::OkStatus(); },
+            .write = [](int64_t, auto) { return absl::OkStatus(); }};
+  FailNext(1, kUnavailable);
+  EXPECT_EQ(Stream16(SourceOf(input_), sink).value().execution.attempts, 2);
+  EXPECT_EQ(opened, 1);
+
+  const auto expect_one_attempt = [&](const Operand& input, const Output& out) {
+    FailNext(1, kUnavailable);
+    EXPECT_EQ(Stream16(input, out).status().code(), StatusCode::kUnavailable);
+    EXPECT_EQ(calls_, 1);
+  };
+  sink.sequential = true;
+  expect_one_attempt(input_, sink);
+  expect_one_attempt(PipeOf(input_, 3), {});
+  expect_one_attempt(input_, input_);
+}
+
+TEST_F(Scripted, TakesChunksInAnyOrderButTrustsNone) {
+  chunks_ = {{6, 2}, {0, 2}, {2, 4}};
+  EXPECT_THAT(ToVector<int16_t>(Stream16(input_).value().output), ElementsAre(257, 257, 257, 257));
+  const auto expect = [&](std::vector<Chunk> chunks, const std::string& text,
+                          const Output& out = {}) {
+    chunks_ = std::move(chunks);
+    ExpectError(Stream16(input_, out).status(), StatusCode::kInternal, text);
+  };
+  expect({{0, 10}}, "lies outside");
+  expect({{-2, 4}}, "lies outside");
+  expect({{INT64_MAX - 1, 8}}, "lies outside");
+  expect({{0, 3}}, "splits an element");
+  expect({{0, 4}, {2, 4}}, "repeats bytes");
+  expect({{0, 8, 7}}, "no result has the number 7");
+  expect({{0, 4}, {6, 2}}, "incomplete");
+  expect({{4, 4}, {0, 4}}, "out of order",
+         Sink{.write = [](int64_t, auto) { return absl::OkStatus(); }, .sequential = true});
+  says_done_ = false;
+  expect({{0, 8}}, "done: it never came");
+  edit_result_ = [](v1::Tensor& result) { result.set_shape(0, 400); };
+  expect({}, "its shape is (400), not (4)");
+  edit_result_ = [](v1::Tensor& result) { result.set_dtype(v1::DTYPE_I64); };
+  std::vector<int16_t> out(4);
+  expect({}, "its type is i64, not i16", out);
+}
+
+TEST_F(Scripted, ADeadlineEndsAStalledTransfer) {
+  stalls_ = true;
+  ExpectError(Stream16(input_, {}, absl::Now() + absl::Milliseconds(100)).status(),
+              StatusCode::kDeadlineExceeded, "deadline");
+}
+
+TEST_F(Scripted, MapsNoFileThatCouldBeTooShort) {
+  memory_socket_ = absl::StrCat("upsweep-test-", getpid());
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::ranges::copy(memory_socket_, address.sun_path + 1);
+  const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  ASSERT_EQ(bind(listener, reinterpret_cast<sockaddr*>(&address),
+                 offsetof(sockaddr_un, sun_path) + 1 + memory_socket_.size()),
+            0);
+  ASSERT_EQ(listen(listener, 1), 0);
+
+  const auto allocate = [&](int64_t size, int seals) {
+    const std::jthread server([&] {
+      const int peer = accept(listener, nullptr, nullptr);
+      const int file = memfd_create("region", MFD_ALLOW_SEALING);
+      EXPECT_TRUE(ftruncate(file, size) == 0 && fcntl(file, F_ADD_SEALS, seals) == 0);
+      std::string text(16, '\0');
+      EXPECT_EQ(recv(peer, text.data(), text.size(), 0), 6);
+      text = "ok";
+      iovec part{text.data(), text.size()};
+      alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof file)> control{};
+      const msghdr packet{.msg_iov = &part,
+                          .msg_iovlen = 1,
+                          .msg_control = control.data(),
+                          .msg_controllen = control.size()};
+      *CMSG_FIRSTHDR(&packet) = {
+          .cmsg_len = CMSG_LEN(sizeof file), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+      std::memcpy(CMSG_DATA(CMSG_FIRSTHDR(&packet)), &file, sizeof file);
+      EXPECT_EQ(sendmsg(peer, &packet, 0), 2);
+      close(file);
+      close(peer);
+    });
+    return client_->Allocate(Dtype::kU8, {8192});
+  };
+  EXPECT_TRUE(allocate(8192, F_SEAL_SHRINK).value().shared());
+  ExpectError(allocate(4096, F_SEAL_SHRINK).status(), StatusCode::kInternal, "too short");
+  ExpectError(allocate(8192, F_SEAL_GROW).status(), StatusCode::kInternal, "not sealed");
+
+  close(listener);
+  EXPECT_FALSE(client_->Allocate(Dtype::kU8, {8192}).value().shared()) << "as for a forwarded port";
+}
+
+}  // namespace
+}  // namespace upsweep::test
