@@ -8,6 +8,10 @@ from programs import assert_same, start_server
 from support import whole_numbers
 
 import upsweep
+from upsweep._address import parse_address
+from upsweep._credentials import Credentials
+from upsweep._replica import Replica
+from upsweep._replicas import Replicas
 
 TOKEN = "a-token-for-the-tests"
 
@@ -71,6 +75,40 @@ def test_a_new_token_needs_no_new_client(tmp_path):
             assert client.cumsum([1, 2]) == [1, 3]
 
 
+def test_a_token_file_is_read_as_the_server_reads_it(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    theirs.write_text(TOKEN)
+    with start_server("--devices=cpu", "--tokens", theirs) as server:
+        for text in (
+            f"batch {TOKEN}\nother another-token-altogether",
+            f"  # NAME TOKEN\r ,;\r\n{TOKEN}# until May",
+            f"batch,{TOKEN};",
+            f"# A form feed\fends no line\nbatch;\t{TOKEN} # ours",
+        ):
+            ours.write_text(text)
+            assert scan(server.address, token_file=ours) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("replica", "advertised", "followed"),
+    [
+        ("far.test:1", "127.0.0.1:2", False),
+        ("far.test:1", "localhost:2", False),
+        ("far.test:1", "[::1]:2", False),
+        ("far.test:1", "0.0.0.0:2", False),
+        ("far.test:1", "one.far.test:2", True),
+        ("127.0.0.1:1", "127.0.0.1:2", True),
+    ],
+)
+def test_only_a_local_server_may_advertise_loopback(replica, advertised, followed):
+    # No call is made, so nothing is looked up or sent.
+    address, credentials = parse_address(replica), Credentials()
+    routes = Replicas(replica, credentials).routes(
+        Replica(address, address, credentials), advertised
+    )
+    assert [route.address.text for route in routes] == [advertised] * followed + [replica]
+
+
 def test_a_new_certificate_needs_no_new_client(authority, tmp_path):
     used, good = Authority(tmp_path).issue("client"), authority.issue("client")
     files = {"tls_ca": authority.cert, "tls_cert": used.cert, "tls_key": used.key}
@@ -92,7 +130,12 @@ def test_no_token_goes_in_clear_to_another_host(tmp_path):
     token = tmp_path / "token"
     token.write_text(TOKEN)
     # These clients make no call, so nothing is looked up or sent.
-    for address in ("far.test:1", "localhost:1,far.test:1", "127.0.0.1.far.test:1"):
+    for address in (
+        "far.test:1",
+        "localhost:1,far.test:1",
+        "127.0.0.1.far.test:1",
+        "a.localhost:1",
+    ):
         with pytest.raises(ValueError, match="in clear"):
             upsweep.connect(address, token_file=token)
         upsweep.connect(address, token_file=token, allow_plaintext_token=True).close()
@@ -102,7 +145,7 @@ def test_no_token_goes_in_clear_to_another_host(tmp_path):
 
 def test_bad_files_are_named_at_once_and_not_quoted(authority, tmp_path):
     junk, own, other = tmp_path / "junk", authority.issue("a"), authority.issue("b")
-    junk.write_text(f"name {TOKEN}")
+    junk.write_text(f"name {TOKEN}\x7f")
     for options, words in [
         ({"token_file": junk}, "token_file"),
         ({"tls_ca": junk}, "tls_ca"),

@@ -26,7 +26,7 @@ class Address:
         try:
             ip = ipaddress.ip_address(self.host)
         except ValueError:
-            return self.host in ("", "localhost") or self.host.endswith(".localhost")
+            return self.host in ("", "localhost")
         # The wildcard address, which a server may print, reaches this host too.
         return ip.is_loopback or ip.is_unspecified
 

@@ -37,11 +37,13 @@ class _Reloaded(Generic[T]):
 
 
 def _read_token(path: Path) -> str:
-    lines = map(str.strip, path.read_text("utf-8-sig", errors="replace").splitlines())
-    token = next((line for line in lines if line and not line.startswith("#")), "")
+    """The first token of a file in the server's format."""
+    lines = path.read_text("utf-8-sig", errors="replace").split("\n")
+    fields = (re.findall(r"[^ \t,;]+", line.partition("#")[0]) for line in lines)
+    token = next((words[-1] for words in fields if words), "")
     if not re.fullmatch("[!-~]+", token):
         raise InvalidArgumentError(
-            f"token_file: the first line of {path} must be a token alone, in printable ASCII"
+            f"token_file: the first line of {path} must be TOKEN or NAME TOKEN, in printable ASCII"
         )
     return token
 

@@ -59,7 +59,9 @@ class Replicas:
         """Ways to the server that answered at `replica`, which may be a balancer; best first."""
         with contextlib.suppress(InvalidArgumentError):
             address = parse_address(advertised)
-            if address.host and replica.address.host and address != replica.address:
+            # Another host's loopback address would lead to this host.
+            reachable = address.host and (replica.address.is_local or not address.is_local)
+            if reachable and replica.address.host and address != replica.address:
                 direct = self._at(address, replica.service)
                 with self._lock:
                     self._advertised.setdefault(replica, set()).add(direct)
