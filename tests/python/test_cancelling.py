@@ -1,4 +1,4 @@
-"""asyncio, Ctrl-C, and the private server's life."""
+"""asyncio, Ctrl-C, forks, and the private server's life."""
 
 import asyncio
 import inspect
@@ -111,6 +111,35 @@ print(client.read(client.cumsum(resident)), len(os.listdir({str(folder)!r})), fl
     assert (done.stdout, done.stderr) == ("[1, 3] 1\n", "")
     # The folder goes only once the server has.
     eventually(lambda: not any(Path(folder).iterdir()))
+
+
+IN_A_FORKED_CHILD = """
+if child := os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+signal.alarm(30)
+work()
+os._exit(0)
+"""
+AFTER_THE_MAIN_THREAD = """
+threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
+"""
+
+
+@pytest.mark.parametrize("again", [IN_A_FORKED_CHILD, AFTER_THE_MAIN_THREAD], ids=["fork", "late"])
+def test_large_calls_work_at_any_point_of_a_process(server, again):
+    script = f"""
+import os, signal, sys, threading, numpy as np, upsweep
+def work():
+    with upsweep.connect({server.address!r}, transport="shared") as client:
+        x = np.ones(1_000_000)
+        print(client.cumsum(x)[-1], client.histogram(x, 1).counts, flush=True)
+work()
+{again}
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stdout) == (0, "1000000.0 [1000000]\n" * 2), done.stderr
 
 
 def test_a_private_server_that_cannot_start_says_why(monkeypatch, tmp_path):

@@ -1,14 +1,53 @@
 """Copies between a run of an array's elements, counted in row-major order, and a flat buffer."""
 
+import functools
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from typing import Any, ParamSpec, TypeVar
 
 from upsweep._arrays import Array
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Pool(Executor):
+    """Unlike the standard one, it works after a fork, and after the main thread has returned."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        if self._unstarted.acquire(blocking=False):
+            threading.Thread(target=self._work, name="upsweep-copy", daemon=True).start()
+        future: Future[T] = Future()
+        self._tasks.put((future, functools.partial(fn, *args, **kwargs)))
+        return future
+
+    def _reset(self) -> None:
+        self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._unstarted = threading.Semaphore(self._size)
+
+    def _work(self) -> None:
+        while True:
+            future, task = self._tasks.get()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(task())
+                except BaseException as error:
+                    future.set_exception(error)
+            del future, task  # They hold the caller's arrays.
+
+
 # NumPy lets go of the GIL while it copies, and one thread manages a fraction of what memory can
 # carry, above all into pages that are touched for the first time.
-POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 12), thread_name_prefix="upsweep-copy")
+POOL = _Pool(min(os.cpu_count() or 1, 12))
 
 
 def parts(array: Array, start: int, stop: int) -> Iterator[Array]:
