@@ -155,6 +155,16 @@ def test_files_stream_through_memory_maps(carrier, tmp_path):
     assert_same(np.load(tmp_path / "out.npy"), np.cumsum(np.asarray(x)))
 
 
+@pytest.mark.parametrize("shift", [0, 300_000, -300_000])
+def test_out_may_be_another_map_of_the_inputs_file(carrier, tmp_path, shift):
+    numbers = whole_numbers(LONG + 600_000)
+    numbers.tofile(tmp_path / "x")
+    (tmp_path / "link").hardlink_to(tmp_path / "x")
+    x = np.asarray(np.memmap(tmp_path / "x", "f4", "r"))[300_000:][:LONG]
+    out = np.memmap(tmp_path / "link", "f4", "r+", offset=4 * (300_000 + shift))[:LONG]
+    assert_same(carrier.cumsum(x, out=out), numbers[300_000:][:LONG].cumsum())
+
+
 def test_overflow_names_the_position_unless_it_wraps(carrier):
     x = np.zeros(400_000, "i8")
     x[[5, 300_000]] = 2**62
@@ -191,7 +201,13 @@ def test_refusals_name_the_cause(server, x, options, error, words):
         client.cumsum(x, **options)
 
 
-def test_two_outs_may_not_overlap(client):
+def test_two_outs_may_not_overlap(client, tmp_path):
     out = np.zeros(3, "i8")
     with pytest.raises(ValueError, match="overlap"):
         client.cummax([1, 2, 3], out=(out, out))
+    np.save(tmp_path / "out.npy", np.zeros(6, "i8"))
+    first, second = (np.load(tmp_path / "out.npy", mmap_mode="r+") for _ in range(2))
+    with pytest.raises(ValueError, match="overlap"):
+        client.cummax([1, 2, 3], out=(first[:3], second[2:5]))
+    client.cummax([5, 4, 6], out=(first[::2], second[1::2]))
+    assert first.tolist() == [5, 0, 5, 0, 6, 2]

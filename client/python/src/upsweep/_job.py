@@ -10,6 +10,7 @@ from upsweep._arrays import HostArray, HostOutput
 from upsweep._dtypes import Dtype, is_torch, parse_dtype
 from upsweep._errors import InvalidArgumentError
 from upsweep._graph import Operand, Result, copy_of, steps_for
+from upsweep._overlap import may_share, surely_share
 from upsweep._resident import NewResident, Resident
 
 Target = HostOutput | Resident | NewResident
@@ -42,7 +43,7 @@ def may_overlap(target: Target, operand: Operand) -> bool:
     if isinstance(target, Resident) and isinstance(operand, Resident):
         return target.lease is operand.lease
     if isinstance(target, HostOutput) and isinstance(operand, HostArray):
-        return target.given is not None and np.may_share_memory(target.given, operand.array)
+        return target.given is not None and may_share(target.given, operand.array)
     return False
 
 
@@ -62,7 +63,7 @@ class Job:
         self.read = {operand for operand in self.operands if isinstance(operand, Result)}
         self.residents = [x for x in (*self.operands, *self.targets) if isinstance(x, Resident)]
         for first, second in itertools.combinations(self._given_outputs(), 2):
-            if np.shares_memory(first, second):
+            if surely_share(first, second):
                 raise InvalidArgumentError("out: two of the arrays overlap")
 
     def host_arrays(self) -> Iterator[Any]:

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from upsweep._arrays import HostArray, HostOutput, address_of
+from upsweep._arrays import HostArray, HostOutput
 from upsweep._errors import InvalidArgumentError
 from upsweep._graph import FieldPath, Operand, Result, Step, follow
 from upsweep._histograms import is_automatic
 from upsweep._job import Job, Target, may_overlap
 from upsweep._options import Settings
+from upsweep._overlap import coincide
 from upsweep._resident import NewResident, Resident, row_major
 from upsweep._sample_range import sample_range
 from upsweep._scope import Scope
@@ -145,11 +146,7 @@ class Plan:
         if len(self._job.steps) > 1 or result.part != "output" or self._shared(target):
             return False
         assert isinstance(target, HostOutput)
-        layouts = {
-            (address_of(array), array.itemsize, array.shape, array.strides)
-            for array in (target.array, operand.array)
-        }
-        return len(layouts) == 1 and not self._shared(operand)
+        return coincide(target.array, operand.array) and not self._shared(operand)
 
     def _shared(self, holder: Operand | Target) -> tensor_pb2.Shared | None:
         if self._memory is None or not isinstance(holder, HostArray | HostOutput):
