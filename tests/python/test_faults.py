@@ -14,6 +14,7 @@ from relay import Relay
 from support import SMALL_LIMITS, calls, whole_numbers
 
 import upsweep
+from upsweep._replica import Replica
 from upsweep.v1.transfer_pb2 import TransferResponse
 from upsweep.v1.upsweep_pb2 import InfoResponse
 
@@ -73,6 +74,43 @@ def test_resident_tensors_stay_together_and_say_when_their_replica_is_gone(repli
         with pytest.raises(upsweep.UnavailableError, match=f"tensor was on {home.address}"):
             client.read(x)
         assert client.read(client.put([5])) == [5]
+
+
+def refuse_once(monkeypatch):
+    """The next call that would make a tensor or a region is told to come back later."""
+    call = Replica.call
+
+    def refuse(replica, method, *rest):
+        if method not in ("Run", "Share"):
+            return call(replica, method, *rest)
+        monkeypatch.setattr(Replica, "call", call)
+        error = upsweep.ResourceExhaustedError("full")
+        error.retry_later = True
+        raise error
+
+    monkeypatch.setattr(Replica, "call", refuse)
+
+
+@pytest.mark.parametrize("held", ["resident", "result", "shared"])
+def test_a_refusal_does_not_split_what_a_client_holds(replicas, monkeypatch, held):
+    with upsweep.connect(",".join(server.address for server in replicas)) as client:
+        x = client.allocate(2) if held == "shared" else client.put(np.zeros(2))
+        x = client.cumsum(x) if held == "result" else x
+        refuse_once(monkeypatch)
+        client.allocate(2)
+        refuse_once(monkeypatch)
+        a = client.put([2.0, 3.0])
+        assert_same(client.recurrence(x, a, init=1, out=np.empty(2)), [2.0, 6])
+        assert min(calls(server, "Run") for server in replicas) == 0
+
+
+def test_a_client_that_holds_nothing_moves_on_after_a_refusal(replicas, monkeypatch):
+    with upsweep.connect(",".join(server.address for server in replicas)) as client:
+        released = client.put([1])
+        released.release()
+        refuse_once(monkeypatch)
+        client.put([2])
+        assert [calls(server, "Run") for server in replicas] == [1, 1]
 
 
 def test_a_restart_ends_resident_tensors_and_nothing_else():
@@ -136,6 +174,20 @@ def test_a_cut_transfer_is_repeated_or_an_error(server):
             client.cumsum(x, out=x)
 
 
+def test_a_cut_transfer_is_not_repeated_over_the_file_that_it_read(server, tmp_path):
+    paths = tmp_path / "x.npy", tmp_path / "other.npy"
+    for path in paths:
+        np.save(path, LARGE)
+    x = np.load(paths[0], mmap_mode="r")
+    same, other = (np.load(path, mmap_mode="r+") for path in paths)
+    with Relay(server) as relay, upsweep.connect(relay.address, transport="streamed") as client:
+        relay.cut_after(1_000_000)
+        assert_same(client.cumsum(x, out=other), LARGE.cumsum())
+        relay.cut_after(1_000_000)
+        with pytest.raises(upsweep.UnavailableError, match="not repeated"):
+            client.cumsum(x[1:], out=same[1:])
+
+
 @pytest.mark.parametrize("place", ["resident", "shared"])
 def test_a_lost_reply_repeats_no_step_that_ran_in_place(server, place):
     with Relay(server) as relay, upsweep.connect(relay.address, device="cpu") as client:
@@ -173,6 +225,7 @@ def test_a_full_server_names_its_limit_and_is_tried_again():
         resume.set()
         assert_same(patient.result(), LARGE.cumsum())
         assert_same(held.result(), LARGE.cumsum())
+        assert calls(server, "Share") == 1, "each refusal cost a ring"
 
 
 @pytest.mark.parametrize("transport", ["inline", "streamed", "shared"])

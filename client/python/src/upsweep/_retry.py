@@ -34,11 +34,13 @@ class Retrier:
         retry: bool,
         pinned: bool = False,
         repeatable: Callable[[], bool] = lambda: True,
+        binds: Callable[[Replica], bool] = lambda _: False,
     ) -> T:
         """Tries each of the candidates in turn, and then all again after a pause.
 
         `candidates` is told whether a round has failed. `repeatable` says whether the attempt that
-        has just failed left its inputs as they were.
+        has just failed left its inputs as they were. `binds` says whether the call must wait for
+        that replica, and pass to the next only if it is unavailable.
         """
         step, failing_since = _FIRST_PAUSE, None
         while True:
@@ -64,8 +66,11 @@ class Retrier:
                     failing_since = failing_since or time.monotonic()
                     patient = time.monotonic() - failing_since < _patience(error, scope, pinned)
                     again = retry and self._answered and patient and scope.outlasts(pause)
-                    if replica is replicas[-1] and not again:
-                        raise
+                    stays = not isinstance(error, UnavailableError) and binds(replica)
+                    if stays or replica is replicas[-1]:
+                        if not again:
+                            raise
+                        break
             scope.sleep(pause)
             step = min(2 * step, _LONGEST_PAUSE)
 

@@ -17,6 +17,7 @@ from upsweep._errors import (
     UnavailableError,
 )
 from upsweep._graph import follow
+from upsweep._home import Home
 from upsweep._job import Job
 from upsweep._leases import Keeper, Lease
 from upsweep._options import Settings
@@ -51,8 +52,7 @@ class Service:
         self.keeper = Keeper()
         self.memory = SharedMemory()
         self.retrier = Retrier()
-        # Resident tensors and shared arrays gather on one replica, so that a call can combine them.
-        self.home: Replica | None = None
+        self.home = Home()
 
     def close(self) -> None:
         self.keeper.close()
@@ -61,10 +61,7 @@ class Service:
 
     def candidates(self, scope: Scope, failed: bool, *, at_home: bool = False) -> list[Replica]:
         replicas = self.replicas.in_turn(scope, afresh=failed)
-        if at_home:
-            self.home = self.home or replicas[0]
-            replicas.sort(key=lambda replica: replica is not self.home)
-        return replicas
+        return self.home.put_first(replicas) if at_home else replicas
 
     def info(self, settings: Settings) -> InfoResponse:
         scope = Scope(settings.timeout)
@@ -83,14 +80,16 @@ class Service:
             region = share(replica, replica.info(scope), size, scope)
             if region is not None and is_known(region, replica, scope):
                 self.memory.add(region)
-                self.home = replica
+                self.home.settle(replica, region)
                 return region
             if settings.transport == "shared":
                 raise _no_shared_memory(replica)
             return None
 
         candidates = functools.partial(self.candidates, scope, at_home=True)
-        return self.retrier.run(attempt, candidates, scope, retry=settings.retry)
+        return self.retrier.run(
+            attempt, candidates, scope, retry=settings.retry, binds=self.home.binds
+        )
 
     def run(self, job: Job, settings: Settings) -> tuple[list[Any], Execution]:
         return _Call(self, job, settings).run()
@@ -121,6 +120,7 @@ class _Call:
                 retry=self._settings.retry,
                 pinned=bool(residents),
                 repeatable=lambda: self._plan is None or self._plan.repeatable,
+                binds=lambda replica: self._keeps and self._service.home.binds(replica),
             )
         except (NotFoundError, UnavailableError) as error:
             if residents:
@@ -148,8 +148,6 @@ class _Call:
             self._may_share = False
             replica.forget_info()
             return self._attempt(replica, replica.info(self._scope))
-        if self._keeps and not self._job.residents:
-            self._service.home = replica
         return self._receive(plan, replica, response), response.execution
 
     def _send(self, plan: Plan, replica: Replica, info: InfoResponse) -> RunResponse:
@@ -157,8 +155,13 @@ class _Call:
             return replica.call("Run", plan.request, RunResponse, self._scope)
         if region := self._ring_region(plan, replica, info):
             plan.uses_shared_memory = True
-            response = through_rings(plan, replica, region, self._scope)
-            # Only now, as after a failure the server may still be writing to it.
+            try:
+                response = through_rings(plan, replica, region, self._scope)
+            except Error as error:
+                # After any other failure, the server may still be writing to it.
+                if error.retry_later:
+                    self._service.memory.return_ring(region)
+                raise
             self._service.memory.return_ring(region)
             return response
         return over_connections(
@@ -196,6 +199,10 @@ class _Call:
                 )
             if isinstance(target, NewResident):
                 lease = self._lease(replica, tensor.resident)
+                if self._job.residents:
+                    self._service.home.add_beside(self._job.residents[0].lease, lease)
+                else:
+                    self._service.home.settle(replica, lease)
                 strides = row_major(result.shape)
                 values.append(Resident(result.dtype, result.shape, strides, 0, lease, result.kind))
             elif isinstance(target, HostOutput):
