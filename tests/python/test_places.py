@@ -1,9 +1,11 @@
 """Resident tensors, arrays in shared memory, and chains."""
 
 import concurrent.futures
+import contextlib
 import gc
 import time
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from programs import assert_same, start_server
 from support import calls, whole_numbers
 
 import upsweep
+from upsweep._leases import Keeper, Lease
 
 VIEWS = [np.s_[...], np.s_[3], np.s_[-1, 2], np.s_[1:4, ::-2], np.s_[..., 5:], np.s_[4:2]]
 
@@ -86,6 +89,21 @@ def test_a_lease_renews_itself(server):
     with upsweep.connect(server.address) as client, client.put([1], lease=2) as resident:
         time.sleep(3)
         assert client.read(resident) == [1]
+
+
+def test_many_leases_are_renewed_and_released_in_batches():
+    handles, named = [b"%d" % n for n in range(40_000)], {"Renew": [], "Release": []}
+
+    def call(method, request, reply, _):
+        named[method].append(request.handles)
+        return reply()
+
+    keeper, replica = Keeper(), mock.Mock(call=call)
+    leases = [Lease(keeper, replica, handle, 1) for handle in handles]
+    eventually(lambda: len(set().union(*named["Renew"])) == len(leases))
+    keeper.close()
+    assert sorted(handle for batch in named["Release"] for handle in batch) == sorted(handles)
+    assert max(map(len, named["Renew"] + named["Release"])) <= 16_384
 
 
 def test_shared_arrays_are_not_copied(server, client):
@@ -179,13 +197,21 @@ def test_a_chain_keeps_histograms_on_the_server(client):
         client.cumsum(client.lazy([1]), out=np.empty(1))
 
 
-def test_a_call_leaves_no_array_waiting_for_the_garbage_collector(carrier):
-    x = whole_numbers(1_000_000)
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_call_leaves_no_array_waiting_for_the_garbage_collector(server, carrier, fails):
+    x = whole_numbers(1_000_000, "i8")
+    x[[5, 300_000]] = 2**62
+    gc.collect()
     gc.disable()
     try:
-        arrays = weakref.ref(x), weakref.ref(carrier.cumsum(x))
+        arrays = [weakref.ref(x)]
+        with contextlib.suppress(upsweep.IntegerOverflowError):
+            arrays.append(weakref.ref(carrier.cumsum(x, wrap=not fails)))
+        assert len(arrays) == (1 if fails else 2)
         del x
         eventually(lambda: all(array() is None for array in arrays))
+        if fails:
+            eventually(lambda: metric(server, "upsweep_limit_used", limit="max_regions") == 0)
     finally:
         gc.enable()
 

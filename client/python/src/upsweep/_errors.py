@@ -73,6 +73,8 @@ _BY_CODE: dict[str, type[Error]] = {
 
 
 def translate(failure: grpc.RpcError, address: str) -> Error:
+    # gRPC raises the call itself, which the frames of its traceback hold: a cycle.
+    failure.__traceback__ = None
     kind = _BY_CODE.get(failure.code().name, InternalError)
     prefix = f"the server at {address} is unavailable: " if kind is UnavailableError else ""
     error = kind(f"{prefix}{failure.details()}")

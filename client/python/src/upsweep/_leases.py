@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from upsweep._errors import Error
@@ -15,21 +16,29 @@ from upsweep._scope import Scope
 from upsweep.v1.jobs_pb2 import ReleaseRequest, ReleaseResponse, RenewRequest, RenewResponse
 
 _CALL_SECONDS = 2
+# The server takes at most 65,536.
+_HANDLES_IN_A_CALL = 16_384
 
 
 @dataclass(frozen=True)
 class _Terms:
-    """Leases on equal terms are renewed in one call."""
+    """Leases on equal terms are renewed together."""
 
     replica: Replica
     seconds: float
 
 
-def _release(replica: Replica, handles: list[bytes]) -> None:
+def _batches(handles: Iterable[bytes]) -> list[list[bytes]]:
+    listed, most = list(handles), _HANDLES_IN_A_CALL
+    return [listed[at : at + most] for at in range(0, len(listed), most)]
+
+
+def _release(replica: Replica, handles: Iterable[bytes]) -> None:
     # If this fails, the lease runs out.
     with contextlib.suppress(Error):
-        request = ReleaseRequest(handles=handles)
-        replica.call("Release", request, ReleaseResponse, Scope(_CALL_SECONDS))
+        for batch in _batches(handles):
+            request = ReleaseRequest(handles=batch)
+            replica.call("Release", request, ReleaseResponse, Scope(_CALL_SECONDS))
 
 
 class Keeper:
@@ -72,8 +81,7 @@ class Keeper:
             for terms in [terms for terms, due in self._due.items() if due <= time.monotonic()]:
                 self._renew(terms)
         for terms, handles in self._held.items():
-            if handles:
-                _release(terms.replica, list(handles))
+            _release(terms.replica, handles)
         atexit.unregister(self.close)
 
     def _take(self, terms: _Terms, handle: bytes, action: str) -> None:
@@ -90,13 +98,14 @@ class Keeper:
         if not handles:
             del self._held[terms], self._due[terms]
             return
-        request = RenewRequest(handles=handles, lease_seconds=terms.seconds)
         try:
-            reply = terms.replica.call("Renew", request, RenewResponse, Scope(_CALL_SECONDS))
+            for batch in _batches(handles):
+                request = RenewRequest(handles=batch, lease_seconds=terms.seconds)
+                reply = terms.replica.call("Renew", request, RenewResponse, Scope(_CALL_SECONDS))
+                handles.difference_update(reply.missing)
         except Error:
             self._due[terms] = time.monotonic() + terms.seconds / 10
         else:
-            handles.difference_update(reply.missing)
             self._due[terms] = time.monotonic() + terms.seconds / 3
 
 

@@ -63,6 +63,16 @@ class _Ring:
             move(array, start + until_wrap, self.slots[: count - until_wrap])
 
 
+def _read(stream: Stream, events: queue.SimpleQueue[object]) -> None:
+    try:
+        for reply, _ in stream:
+            events.put(reply)
+        events.put(None)
+    except Exception as error:
+        events.put(error)
+        del events  # The traceback holds this frame, and nobody may take the error from the queue.
+
+
 class _Transfer:
     def __init__(self, plan: Plan, rings: dict[int, _Ring], stream: Stream, opened: Opened) -> None:
         self._plan, self._rings, self._stream = plan, rings, stream
@@ -73,7 +83,7 @@ class _Transfer:
         self._receiving: _Copies = deque()
 
     def run(self) -> RunResponse:
-        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=_read, args=(self._stream, self._events), daemon=True).start()
         done, ended, closed = None, False, False
         try:
             while not ended or self._receiving:
@@ -92,6 +102,7 @@ class _Transfer:
                     closed = True
                     self._stream.close_our_side()
         finally:
+            event = None  # An error's traceback holds this frame, which must not hold the error.
             # Once the call has ended, nothing may write to its results.
             copies = [copy for copy, _ in (*self._sending, *self._receiving)]
             futures.wait([copy for copy in copies if not copy.cancel()])
@@ -104,14 +115,6 @@ class _Transfer:
             piece = self._rings[flows[0].message.operand].slots.nbytes // _MESSAGES_IN_A_RING
             for flow, _, count in in_turns(flows, opened, piece):
                 yield self._rings[flow.message.operand], count
-
-    def _read(self) -> None:
-        try:
-            for reply, _ in self._stream:
-                self._events.put(reply)
-            self._events.put(None)
-        except Exception as error:
-            self._events.put(error)
 
     def _fill(self) -> None:
         while self._pieces:

@@ -93,6 +93,7 @@ class _Transfer:
             self._streams.pop().cancel()
         for thread in self._threads:
             thread.join()
+        self._failure = None  # Its traceback holds this object.
 
     def _next_cut(self) -> tuple[Flow, int, int] | None:
         with self._changed:
