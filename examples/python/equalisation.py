@@ -10,7 +10,7 @@ Pixels = npt.NDArray[np.uint8]
 
 def equalising_levels(client: upsweep.Client, image: upsweep.Resident) -> Pixels:
     """The new value for each of the 256 grey levels."""
-    counts = client.bincount(client.lazy(image), length=256)
+    counts, _ = client.histogram(client.lazy(image), 256, (0, 256))
     (cdf,) = client.run(client.cumsum(counts))
     darkest = cdf[cdf > 0][0]
     levels: Pixels = np.rint(255 * (cdf - darkest).clip(0) / max(cdf[-1] - darkest, 1)).astype("u1")

@@ -109,6 +109,7 @@ def test_bincount(carrier):
     assert_same(carrier.bincount(x, length=3), np.bincount(x)[:3])
     assert_same(carrier.bincount(x[:0]), np.bincount(x[:0]))
     assert carrier.bincount([3, 1, 1]) == [0, 2, 0, 1]
+    assert carrier.bincount([[2, 0], [1, 1]], per_row=True) == [[1, 0, 1], [0, 2, 0]]
 
 
 def test_refusals_name_the_cause(client):
@@ -116,6 +117,9 @@ def test_refusals_name_the_cause(client):
         client.bincount([1, -1])
     with pytest.raises(TypeError, match="integers"):
         client.bincount([0.5])
+    for x in (1, [[1, 2]]):
+        with pytest.raises(ValueError, match="one axis"):
+            client.bincount(x)
     with pytest.raises(TypeError, match="bins: 'auto'"):
         client.histogram([1], "auto")
     with pytest.raises(ValueError, match="bins: 0"):

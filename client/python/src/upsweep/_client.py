@@ -218,6 +218,10 @@ class Client:
         samples = operand_of("x", x)
         if samples.dtype.is_float and 0 not in samples.shape:
             raise TypeError(f"x: bincount takes integers, not {samples.dtype}")
+        if len(samples.shape) != 1 and not options.get("per_row"):
+            raise InvalidArgumentError(
+                f"x: without per_row, bincount takes one axis, not shape {samples.shape}"
+            )
         if length is None:
             length = bincount_length(samples, minlength)
             if length == 0 and not isinstance(x, Lazy):
