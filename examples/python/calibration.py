@@ -15,10 +15,11 @@ def magnitudes(
     """The counts of finite activations in even bins from 0, and where the last bin ends."""
     counts, top = torch.zeros(BINS, dtype=torch.int64), 1.0
     for tensor in stream:
+        infinite = int(tensor.isinf().sum())  # These lie above every range.
         # Counts with equal edges add. When the range doubles, each pair of bins becomes one.
         while (
             seen := client.histogram(tensor, BINS, (0, top), absolute=True, half_open=True)
-        ).above:
+        ).above > infinite:
             counts = torch.cat([counts.view(-1, 2).sum(dim=1), counts.new_zeros(BINS // 2)])
             top *= 2
         counts += seen.counts

@@ -79,6 +79,14 @@ def test_calibration(client):
     assert point - top / calibration.BINS <= quantile < point
 
 
+def test_calibration_leaves_out_what_is_not_finite(client):
+    calibration, torch = example("calibration"), pytest.importorskip("torch")
+    tensor = torch.tensor([0.5, -np.inf, -3, np.inf, np.nan]).bfloat16()
+    counts, top = calibration.magnitudes(client, [tensor])
+    assert top == 4
+    assert_same(counts.numpy(), np.histogram([0.5, 3], calibration.BINS, (0, 4))[0])
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/python/*.py")), ids=lambda p: p.stem)
 def test_each_example_runs_as_a_program(path, capsys):
     example(path.stem)
