@@ -29,7 +29,8 @@ def _coroutine(
         except asyncio.CancelledError:
             cancellation.cancel()
             work.cancel()
-            # The caller's arrays are theirs again only once the thread has let go of them.
+            # Until the thread ends, it may write to the caller's arrays. The server may write to
+            # a shared or resident `out` even after that.
             await asyncio.gather(waiter, return_exceptions=True)
             raise
 
