@@ -24,6 +24,7 @@ if(UPSWEEP_CLIENT_ONLY)
 endif()
 
 add_subdirectory(kernels)
+include(cmake/Allocator.cmake)
 include(cmake/Unity.cmake)
 add_subdirectory(server)
 add_subdirectory(client/cli)

@@ -9,6 +9,7 @@ dependencies:
   - sysroot_linux-64=2.28
   - cuda-nvcc=13.0.88
   - cuda-cudart-static=13.0.96
+  - cuda-nvtx-dev=13.0.85
   - cmake=4
   - ninja=1
   - ccache=4
@@ -22,6 +23,7 @@ dependencies:
   - cli11=2
   - cpp-httplib=0.43
   - openssl=3
+  - libjemalloc=5
   - libpng=1.6
   - nlohmann_json=3
   # Tests and benchmarks

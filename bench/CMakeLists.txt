@@ -4,7 +4,7 @@ add_executable(upsweep-devices-bench devices_bench.cc)
 target_link_libraries(upsweep-devices-bench PRIVATE upsweep_engine benchmark::benchmark)
 
 add_executable(upsweep-echo-bench echo_bench.cc echo_server.cc)
-target_link_libraries(upsweep-echo-bench PRIVATE upsweep::proto benchmark::benchmark)
+target_link_libraries(upsweep-echo-bench PRIVATE upsweep_allocator upsweep::proto benchmark::benchmark)
 
 # compare.py loads it from beside the programs.
 add_library(upsweep-bridge MODULE bridge.cc)

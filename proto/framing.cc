@@ -70,18 +70,16 @@ std::optional<Payload> Parse(const grpc::ByteBuffer& buffer,
 }
 
 grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message, grpc::Slice data) {
-  std::string head;
-  {
-    io::StringOutputStream sink(&head);
-    io::CodedOutputStream output(&sink);
-    message.SerializeToCodedStream(&output);
-    if (data.size() > 0) {
-      output.WriteTag(kDataTag);
-      output.WriteVarint64(data.size());
-    }
-  }
-  const std::array<grpc::Slice, 2> slices = {grpc::Slice(head), std::move(data)};
-  return {slices.data(), slices[1].size() > 0 ? size_t{2} : size_t{1}};
+  using Output = io::CodedOutputStream;
+  const bool has_data = data.size() > 0;
+  const size_t data_header =
+      has_data ? Output::VarintSize32(kDataTag) + Output::VarintSize64(data.size()) : 0;
+  const std::array<grpc::Slice, 2> slices = {grpc::Slice(message.ByteSizeLong() + data_header),
+                                             std::move(data)};
+  uint8_t* end = message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slices[0].begin()));
+  if (has_data)
+    Output::WriteVarint64ToArray(slices[1].size(), Output::WriteTagToArray(kDataTag, end));
+  return {slices.data(), has_data ? size_t{2} : size_t{1}};
 }
 
 }  // namespace upsweep::framing

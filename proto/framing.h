@@ -35,7 +35,7 @@ class Payload {
 std::optional<Payload> Parse(const grpc::ByteBuffer& buffer,
                              google::protobuf::MessageLite& message);
 
-// Serialises one whose `data` is unset, with `data` in its place.
+// Serialises any message. A transfer's may leave its `data` unset, and have it given here.
 grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message, grpc::Slice data = {});
 
 }  // namespace upsweep::framing

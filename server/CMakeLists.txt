@@ -41,6 +41,7 @@ add_library(upsweep_rpc STATIC
   rpc/call.cc
   rpc/decode.cc
   rpc/encode.cc
+  rpc/parts.cc
   rpc/poller.cc
   rpc/rpc_server.cc
   rpc/tensors.cc

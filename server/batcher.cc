@@ -1,6 +1,7 @@
 #include "server/batcher.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace upsweep::server {
@@ -16,12 +17,22 @@ void Batcher::Push(std::unique_ptr<Task> task) {
     auto line = std::ranges::find(lines_, job.identity, &Line::identity);
     if (line == lines_.end()) line = lines_.insert(line, {job.identity});
     batch = &line->batches.emplace_back();
-    // One lane that wakes may be of another device.
-    job.bound_to != nullptr ? changed_.notify_all() : changed_.notify_one();
+    CallALane(job.bound_to);
   }
   ++size_;
   batch->bytes += job.bytes;
   batch->tasks.push_back(std::move(task));
+}
+
+void Batcher::CallALane(const Device* bound_to) {
+  if (lingerer_ != nullptr && (bound_to == nullptr || bound_to == lingerer_->device)) {
+    std::exchange(lingerer_, nullptr)->called = true;
+  } else if (bound_to == nullptr) {
+    changed_.notify_one();
+  } else {
+    // One lane that wakes may be of another device.
+    changed_.notify_all();
+  }
 }
 
 Batch Batcher::TryTake(const Device* device) {
@@ -48,14 +59,50 @@ Batch Batcher::TryTake(const Device* device) {
   return {};
 }
 
+void Batcher::Linger(const Device* device, std::unique_lock<std::mutex>& lock) {
+  Lingerer self{device};
+  lingerer_ = &self;
+  lock.unlock();
+  const Clock::time_point until = Clock::now() + linger_;
+  while (!self.called && Clock::now() < until) {
+  }
+  // Whoever called is about to unlock, and waiting for that asleep would undo the gain.
+  while (!lock.try_lock()) std::this_thread::yield();
+  if (!self.called) lingerer_ = nullptr;
+}
+
 Batch Batcher::Take(const Device* device) {
   std::unique_lock lock(mutex_);
+  if (lines_.empty() && lingerer_ == nullptr && linger_ > Clock::duration::zero()) {
+    Linger(device, lock);
+  }
   Batch batch;
   changed_.wait(lock, [&] {
     batch = TryTake(device);
     return !batch.empty() || closed_;
   });
   return batch;
+}
+
+Batch Batcher::Extract(absl::FunctionRef<bool(const Task&)> matches) {
+  Batch extracted;
+  const std::scoped_lock lock(mutex_);
+  for (Line& line : lines_) {
+    for (Waiting& batch : line.batches) {
+      for (std::unique_ptr<Task>& task : batch.tasks) {
+        if (!matches(*task)) continue;
+        batch.bytes -= task->job.bytes;
+        extracted.push_back(std::move(task));
+      }
+      std::erase(batch.tasks, nullptr);
+    }
+  }
+  std::erase_if(open_, [](const auto& entry) { return entry.second->tasks.empty(); });
+  for (Line& line : lines_)
+    line.batches.remove_if([](const Waiting& batch) { return batch.tasks.empty(); });
+  lines_.remove_if([](const Line& line) { return line.batches.empty(); });
+  size_ -= std::ssize(extracted);
+  return extracted;
 }
 
 void Batcher::Close() {

@@ -3,6 +3,7 @@
 #ifndef UPSWEEP_SERVER_BATCHER_H_
 #define UPSWEEP_SERVER_BATCHER_H_
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <list>
@@ -12,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "server/task.h"
 
 namespace upsweep::server {
@@ -25,12 +27,18 @@ class Batcher {
  public:
   static constexpr int64_t kMaxBytes = int64_t{4} << 20;
 
-  explicit Batcher(size_t max_tasks) : max_tasks_(max_tasks) {}
+  // Waking a thread can take longer than a GPU's job. So one lane that finds no work spins for
+  // `linger` before it sleeps.
+  explicit Batcher(size_t max_tasks, Clock::duration linger = {})
+      : max_tasks_(max_tasks), linger_(linger) {}
 
   void Push(std::unique_ptr<Task> task);
 
   // Waits for a batch that may run on the device. It is empty once the batcher is closed.
   Batch Take(const Device* device);
+
+  // Takes out the tasks that `matches`, which is called under the batcher's lock.
+  Batch Extract(absl::FunctionRef<bool(const Task&)> matches);
 
   // It must be empty, and nothing may be pushed afterwards.
   void Close();
@@ -48,14 +56,23 @@ class Batcher {
     std::list<Waiting> batches;
   };
 
+  struct Lingerer {
+    const Device* device;
+    std::atomic<bool> called = false;
+  };
+
+  void CallALane(const Device* bound_to);
   Batch TryTake(const Device* device);
+  void Linger(const Device* device, std::unique_lock<std::mutex>& lock);
 
   const size_t max_tasks_;
+  const Clock::duration linger_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   // All guarded by `mutex_`.
   std::list<Line> lines_;             // none is empty
   std::map<JoinKey, Waiting*> open_;  // the newest batch of each key
+  Lingerer* lingerer_ = nullptr;
   int64_t size_ = 0;
   bool closed_ = false;
 };

@@ -14,7 +14,7 @@ Budget::Budget(const char* limit, int64_t capacity, double identity_share)
                         static_cast<int64_t>(static_cast<double>(capacity) * identity_share), 1))) {
 }
 
-absl::StatusOr<Grant> Budget::Take(const std::string& identity, int64_t amount) {
+absl::StatusOr<Grant> Budget::Take(const std::string& identity, int64_t amount, int64_t earlier) {
   std::unique_lock lock(mutex_);
   const auto found = used_by_.find(identity);
   const int64_t own = found == used_by_.end() ? 0 : found->second;
@@ -26,13 +26,13 @@ absl::StatusOr<Grant> Budget::Take(const std::string& identity, int64_t amount) 
   }
   lock.unlock();
   const bool by_share = share_ < capacity_ && amount > share_ - own;
-  return PastLimit(
-      absl::StrCat("the request needs ", amount, ", and ",
-                   by_share ? "this identity holds " : "others hold ", by_share ? own : used),
-      limit_,
-      by_share ? absl::StrCat(capacity_, ", of which one identity may hold ", share_)
-               : absl::StrCat(capacity_),
-      /*retry_helps=*/amount <= share_);
+  return PastLimit(absl::StrCat("the request needs ", earlier + amount, ", and ",
+                                by_share ? "this identity holds " : "others hold ",
+                                (by_share ? own : used) - earlier),
+                   limit_,
+                   by_share ? absl::StrCat(capacity_, ", of which one identity may hold ", share_)
+                            : absl::StrCat(capacity_),
+                   /*retry_helps=*/earlier + amount <= share_);
 }
 
 void Budget::GiveBack(const std::string& identity, int64_t amount) {

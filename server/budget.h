@@ -21,8 +21,9 @@ class Budget {
  public:
   Budget(const char* limit, int64_t capacity, double identity_share);
 
-  // Never waits: past the limit, the answer is RESOURCE_EXHAUSTED.
-  absl::StatusOr<Grant> Take(const std::string& identity, int64_t amount);
+  // Never waits: past the limit, the answer is RESOURCE_EXHAUSTED. `earlier` is what the same
+  // request has taken already, which a retry would need again.
+  absl::StatusOr<Grant> Take(const std::string& identity, int64_t amount, int64_t earlier = 0);
 
   Usage usage() const;
 
@@ -52,7 +53,7 @@ class Grant {
     if (amount_ > 0) budget_->GiveBack(identity_, amount_);
   }
 
-  explicit operator bool() const { return budget_ != nullptr; }
+  int64_t amount() const { return amount_; }
 
  private:
   friend Budget;

@@ -25,6 +25,9 @@ constexpr int64_t kSmallBytes = 4 << 20;
 // A resident tensor is charged at least this, which bounds their number.
 constexpr int64_t kLeastResidentBytes = 64 << 10;
 
+// About as long as a caller on this host takes to follow one call with the next.
+constexpr std::chrono::milliseconds kGpuLinger(1);
+
 // A GPU that dies while it is idle is found out within this time.
 constexpr std::chrono::seconds kProbeInterval(5);
 
@@ -48,7 +51,8 @@ Engine::Engine(std::vector<std::unique_ptr<Device>> devices, const Limits& limit
       regions_(limits, *devices_.front(), now_),
       residents_(instance_, now_),
       cpus_{Batcher(limits.max_batch), Batcher(1), Health(options.on_failure)},
-      gpus_{Batcher(limits.max_batch), Batcher(1), Health(options.on_failure)},
+      gpus_{Batcher(limits.max_batch, kGpuLinger), Batcher(1, kGpuLinger),
+            Health(options.on_failure)},
       next_probe_(now_() + kProbeInterval) {
   for (const std::unique_ptr<Device>& device : devices_) {
     members_.emplace_back(*device, limits.identity_share);
@@ -105,22 +109,31 @@ absl::Status Engine::ChooseDevice(Job& job) {
       absl::StrCat("device: a resident tensor of the job is on ", job.bound_to->info().name));
 }
 
+Engine::Member& Engine::ChooseHome(const Job& job, uint64_t affinity) {
+  std::vector<Member*> candidates;
+  for (Member& member : members_) {
+    if (&member.device == job.bound_to) return member;
+    if (member.device.info().is_gpu == job.on_gpu) candidates.push_back(&member);
+  }
+  if (affinity != 0) return *candidates[affinity % candidates.size()];
+  return *std::ranges::max(candidates, {}, [](const Member* member) {
+    const Usage usage = member->resident_bytes.usage();
+    return usage.capacity - usage.used;
+  });
+}
+
 absl::Status Engine::ChargeNewResidents(Job& job) {
   Member* home = nullptr;
+  int64_t taken = 0;
   for (JobTensor& tensor : job.tensors) {
     if (!tensor.at.lease) continue;
-    // Unless its other tensors decide, the device with the most room.
-    const auto merit = [&](const Member& member) {
-      const Usage usage = member.resident_bytes.usage();
-      return std::tuple(&member.device == job.bound_to, member.device.info().is_gpu == job.on_gpu,
-                        usage.capacity - usage.used);
-    };
-    if (home == nullptr) home = &*std::ranges::max_element(members_, {}, merit);
+    if (home == nullptr) home = &ChooseHome(job, tensor.at.affinity);
     ResidentTensor& resident = tensor.at.resident();
     job.bound_to = resident.device = &home->device;
     UPSWEEP_ASSIGN_OR_RETURN(
-        resident.grant,
-        home->resident_bytes.Take(job.identity, std::max(resident.bytes, kLeastResidentBytes)));
+        resident.grant, home->resident_bytes.Take(
+                            job.identity, std::max(resident.bytes, kLeastResidentBytes), taken));
+    taken += resident.grant.amount();
   }
   return absl::OkStatus();
 }
@@ -179,6 +192,7 @@ void Engine::Probe(const Device& gpu) {
 void Engine::Tend() {
   residents_.DropExpired();
   regions_.DropUnclaimed();
+  for (Worker& worker : workers_) worker.DismissObstructed();
   if (now_() < next_probe_.load()) return;
   next_probe_ = now_() + kProbeInterval;
   for (const std::unique_ptr<Device>& device : devices_) {

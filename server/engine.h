@@ -50,8 +50,8 @@ class Engine {
   // For an admitted job. A very small one may be done, on this thread, before it returns.
   void Start(Job job, Caller caller);
 
-  // Ends the leases and reservations that are due, and tries idle GPUs. A thread calls it each
-  // second.
+  // Ends the leases and reservations that are due and the waiting jobs whose callers gave up, and
+  // tries idle GPUs. A thread calls it each second.
   void Tend();
 
   const Limits& limits() const { return limits_; }
@@ -73,6 +73,7 @@ class Engine {
   };
 
   absl::Status ChooseDevice(Job& job);
+  Member& ChooseHome(const Job& job, uint64_t affinity);
   absl::Status ChargeNewResidents(Job& job);
   absl::Status OpenTransfer(Job& job);
   void Probe(const Device& gpu);

@@ -1,8 +1,10 @@
 #include "server/executor.h"
 
+#include <array>
 #include <new>
 #include <utility>
 
+#include "server/devices/trace.h"
 #include "server/refusal.h"
 #include "server/steps.h"
 #include "upsweep/kernels/status_macros.h"
@@ -16,6 +18,9 @@ constexpr size_t kAlignment = 256;
 // Then others that wait for the lane have it, and a job whose caller gave up ends.
 constexpr std::chrono::milliseconds kTurn(10);
 
+constexpr std::array kStepNames = {"scan", "histogram", "copy", "vet"};
+static_assert(kStepNames.size() == std::variant_size_v<decltype(Step::action)>);
+
 std::byte* HostAddress(const JobTensor& tensor) {
   return static_cast<std::byte*>(const_cast<void*>(tensor.address()));
 }
@@ -23,6 +28,7 @@ std::byte* HostAddress(const JobTensor& tensor) {
 }  // namespace
 
 absl::Status Execution::PlaceTensors(const Lane& lane, const kernels::Environment& environment) {
+  const TraceRange range("upload");
   // One block holds the inline inputs, so that they go up together, and then the results.
   std::vector<size_t> offsets(job_.tensors.size());
   std::vector<HostSpan> inputs;
@@ -67,6 +73,7 @@ absl::Status Execution::PlaceTensors(const Lane& lane, const kernels::Environmen
 }
 
 absl::Status Execution::DownloadResults(const Step& step, const Lane& lane) {
+  const TraceRange range("download");
   std::vector<HostSpan> results;
   for (; next_result_ < step.tensors_end; ++next_result_) {
     const JobTensor& tensor = job_.tensors[next_result_];
@@ -117,6 +124,7 @@ absl::StatusOr<Progress> Execution::RunSteps(const Lane& lane) {
   try {
     while (true) {
       Step& step = job_.steps[next_step_];
+      const TraceRange range(kStepNames[step.action.index()]);
       const absl::StatusOr<Progress> progress = RunStep(step, lane, until);
       if (!progress.ok())
         return Prefixed(job_.steps.back().number > 0 ? StepPrefix(step.number) : "",
@@ -137,8 +145,9 @@ absl::StatusOr<Progress> Execution::Turn(const Lane& lane) {
   absl::Status health;
   for (DeviceStream* stream : lane.streams) health.Update(stream->Wait());
   UPSWEEP_RETURN_IF_ERROR(health);
-  return absl::IsUnavailable(progress.status()) ? absl::InternalError(progress.status().message())
-                                                : progress.status();
+  if (absl::IsUnavailable(progress.status()))
+    return absl::InternalError(progress.status().message());
+  return placed_ ? Unrepeatable(progress.status()) : progress.status();
 }
 
 absl::StatusOr<StageSeconds> Execute(Job& job, const Lane& lane) {

@@ -48,6 +48,7 @@ struct Location {
   Shape strides;
   // Resident: set for one that the job makes.
   std::optional<Clock::duration> lease;
+  uint64_t affinity = 0;
   // Streamed: the number that chunks name it by, and the client's ring if it has one.
   uint32_t operand = 0;
   std::span<std::byte> ring;
@@ -174,7 +175,7 @@ struct Job {
   std::string identity;
   // The memory that it takes while it waits or runs: inline inputs, results and scratch.
   int64_t bytes = 0;
-  // The size of the steps' inputs, which stands for its work.
+  // How many its steps go through, which stands for its work.
   int64_t elements = 0;
   // What stands for an extent that is not known yet, or 0.
   int64_t open_extent = 0;

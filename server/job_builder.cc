@@ -62,7 +62,7 @@ absl::Status JobBuilder::Append(Step step) {
   UPSWEEP_RETURN_IF_ERROR(PlanPieces(job_, limits_, step));
   UPSWEEP_RETURN_IF_ERROR(tensors_.Charge(ScratchBytes(job_, step) + sizeof(Step)));
   // The scratch memory has shown the size to be modest, unless the step streams.
-  job_.elements = std::min(job_.elements + tensors_[step.input()].size(), int64_t{1} << 60);
+  job_.elements = std::min(job_.elements + WorkOf(job_, step), int64_t{1} << 60);
   job_.steps.push_back(std::move(step));
   return absl::OkStatus();
 }

@@ -44,6 +44,10 @@ absl::StatusOr<TensorId> JobTensors::Add(const std::string& field, JobTensor ten
     }
   } else if (tensor.at.storage != nullptr) {
     UPSWEEP_RETURN_IF_ERROR(CheckBounds(field, tensor));
+    if (tensor.is_result && tensor.bytes() > ReachBytes(tensor)) {
+      return Invalid(field, ".view: with strides ", kernels::ToString(tensor.at.strides),
+                     ", some elements would be written twice");
+    }
     // Strides that lead nowhere may be anything, and would overflow what kernels compute from them.
     if (tensor.size() == 0) tensor.at.strides.clear();
     for (size_t axis = 0; axis < tensor.at.strides.size(); ++axis) {

@@ -74,6 +74,12 @@ Int128 ScratchBytes(const Job& job, const Step& step, const ScanStep& scan) {
   if (!step.streams) {
     bytes += ScanScratchBytes(shapes) +
              EndangeredBytes(job, step, scan.options.exclusive || scan.options.include_initial);
+  } else if (scan.overflow) {
+    // After an overflow no result is sent, so only the elements that really exist pace the scan.
+    const JobTensor& input = job.tensors[scan.input];
+    const int64_t existing =
+        input.at.strides.empty() ? elements : ReachBytes(input) / SizeOf(input.dtype);
+    bytes += std::max<Int128>(WorkOf(job, step) - Int128{2} * existing, 0) / 4;
   }
   // Two carries for each open line.
   if (step.piece_elements > 0 && shapes.outer > 0) {
@@ -115,6 +121,14 @@ CutOperands CutOperandsOf(const Step& step) {
   if (const auto* copy = std::get_if<CopyStep>(&step.action))
     return {{copy->input}, {copy->output}};
   return {};
+}
+
+int64_t WorkOf(const Job& job, const Step& step) {
+  int64_t elements = job.tensors[step.input()].size();
+  for (const std::optional<TensorId> result : CutOperandsOf(step).results) {
+    if (result) elements = std::max(elements, job.tensors[*result].size());
+  }
+  return elements;
 }
 
 absl::Status PlanPieces(const Job& job, const Limits& limits, Step& step) {

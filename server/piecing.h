@@ -26,6 +26,9 @@ struct CutOperands {
 
 CutOperands CutOperandsOf(const Step& step);
 
+// The size of the largest of those.
+int64_t WorkOf(const Job& job, const Step& step);
+
 // Sets `streams` and `piece_elements`. It fails for a step that streams but cannot be cut.
 absl::Status PlanPieces(const Job& job, const Limits& limits, Step& step);
 

@@ -17,6 +17,11 @@ absl::Status RetryLater(absl::Status status) {
   return status;
 }
 
+absl::Status Unrepeatable(absl::Status status) {
+  status.ErasePayload(kRetry);
+  return status;
+}
+
 bool MayRetry(const absl::Status& status) { return status.GetPayload(kRetry).has_value(); }
 
 absl::Status PastLimit(const std::string& need, const char* limit, const absl::AlphaNum& value,

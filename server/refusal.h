@@ -12,6 +12,8 @@ namespace upsweep::server {
 
 // Marks an error: no step ran, and the same call may succeed later.
 absl::Status RetryLater(absl::Status status);
+// Takes that mark off, once a step may have written something.
+absl::Status Unrepeatable(absl::Status status);
 bool MayRetry(const absl::Status& status);
 
 // RESOURCE_EXHAUSTED: "`need`, but `limit` is `value`", and whether a retry can help.

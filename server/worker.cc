@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "server/devices/trace.h"
 #include "server/executor.h"
 #include "server/join.h"
 #include "server/refusal.h"
@@ -40,6 +41,7 @@ void Worker::Account(Task& task, size_t batch_size, Clock::time_point start,
 }
 
 void Worker::Finish(std::unique_ptr<Task> task, absl::Status status) {
+  const TraceRange range("reply");
   if (task->execution) task->outcome.stages = task->execution->stages();
   task->outcome.status = std::move(status);
   // Memory goes back first, so that a caller who has an answer is not refused because of it.
@@ -66,6 +68,7 @@ void Worker::Run(std::unique_ptr<Task> task, const Lane& lane) {
   if (lane.bulk) bulk_busy_seconds_ += Seconds(end - start);
   Account(*task, 1, start, end);
   if (absl::IsUnavailable(progress.status())) {
+    if (task->job.transfer != nullptr) task->job.transfer->SpoilWindows();
     group_.health.Fail(Prefixed(device_.info().name + " has failed: ", progress.status()));
     return Finish(std::move(task), group_.health.status());
   }
@@ -79,7 +82,18 @@ void Worker::Run(std::unique_ptr<Task> task, const Lane& lane) {
   transfer->Park([&queue, parked = task.release()] { queue.Push(std::unique_ptr<Task>(parked)); });
 }
 
+void Worker::DismissObstructed() {
+  for (Batcher* queue : {&group_.small, &group_.bulk}) {
+    // An obstacle never goes away.
+    for (auto& task : queue->Extract([this](const Task& task) { return !Obstacle(task).ok(); })) {
+      absl::Status obstacle = Obstacle(*task);
+      Finish(std::move(task), std::move(obstacle));
+    }
+  }
+}
+
 bool Worker::RunJoined(Batch& batch, const Lane& lane) {
+  const TraceRange range("batch");
   std::vector<Job*> jobs;
   jobs.reserve(batch.size());
   for (const std::unique_ptr<Task>& task : batch) jobs.push_back(&task->job);

@@ -30,6 +30,9 @@ class Worker {
   // Gives a task one turn on the calling thread, which has the lane to itself.
   void Run(std::unique_ptr<Task> task, const Lane& lane);
 
+  // Answers the group's waiting tasks that should go no further, without waiting for a lane.
+  void DismissObstructed();
+
   double busy_seconds() const { return busy_seconds_; }
   double bulk_busy_seconds() const { return bulk_busy_seconds_; }
 

@@ -23,7 +23,7 @@ GLIBC = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl))\.s
 # Packages that are compiled into the programs, so that no shared library points to them.
 EMBEDDED = (
     *("cli11", "cpp-httplib", "cuda-cudart-static", "cuda-cccl_linux-64", "nlohmann_json"),
-    *("libcli11-dev", "nlohmann-json3-dev"),
+    *("cuda-nvtx-dev", "libcli11-dev", "nlohmann-json3-dev"),
 )
 # The programs repeat each other's code, which a long window finds even at a fast preset.
 PROGRAM_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 64 << 20}]

@@ -50,4 +50,4 @@ add_executable(upsweep_cli binning.cc commands.cc histogram_command.cc info_comm
 set_target_properties(upsweep_cli PROPERTIES OUTPUT_NAME upsweep)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS
                                                UPSWEEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(upsweep_cli PRIVATE upsweep_cli_common upsweep_load)
+target_link_libraries(upsweep_cli PRIVATE upsweep_allocator upsweep_cli_common upsweep_load)

@@ -4,16 +4,19 @@
 #include <array>
 #include <deque>
 #include <limits>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/devices/cuda_handle.h"
 #include "server/devices/cuda_stream.h"
+#include "server/refusal.h"
 #include "upsweep/kernels/scan.h"
 
 namespace upsweep::server {
 namespace {
 
-constexpr int kSmallLanes = 4;
+// More would only make batches smaller, and each spins on a core while it waits.
+constexpr int kSmallLanes = 2;
 constexpr int kBulkLanes = 2;
 
 // A stream-ordered pool with a cap. Any thread may free its memory.
@@ -21,6 +24,7 @@ class Pool final : public kernels::MemoryResource {
  public:
   absl::Status Open(int ordinal, int64_t bytes) {
     ordinal_ = ordinal;
+    capacity_ = bytes;
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location.type = cudaMemLocationTypeDevice;
@@ -38,7 +42,11 @@ class Pool final : public kernels::MemoryResource {
   }
 
   absl::StatusOr<void*> Allocate(size_t bytes, kernels::Stream stream) override {
-    return kernels::cuda::PoolResource(pool_.get()).Allocate(bytes, stream);
+    auto memory = kernels::cuda::PoolResource(pool_.get()).Allocate(bytes, stream);
+    if (!absl::IsResourceExhausted(memory.status())) return memory;
+    return PastLimit(absl::StrCat("the GPU has no room for ", bytes, " more bytes"),
+                     "max_device_bytes", capacity_,
+                     /*retry_helps=*/std::cmp_less_equal(bytes, capacity_));
   }
 
   void Deallocate(void* memory, size_t bytes, kernels::Stream stream) override {
@@ -56,6 +64,7 @@ class Pool final : public kernels::MemoryResource {
 
  private:
   int ordinal_ = 0;
+  int64_t capacity_ = 0;
   CudaHandle<cudaMemPool_t, cudaMemPoolDestroy> pool_;
 };
 

@@ -17,6 +17,8 @@ namespace upsweep::server {
 struct Storage {
   std::byte* data = nullptr;
   int64_t bytes = 0;
+  // A device that hung may yet write to it, so it must never serve another job.
+  bool spoiled = false;
 };
 
 // Row-major, on one device. The job that makes it gives it the device, and then the memory.

@@ -17,8 +17,12 @@ struct WindowPool::Window : Storage {
   ~Window() {
     if (mapping == nullptr) return;
     const std::scoped_lock lock(pool->mutex_);
-    pool->kept_.emplace(bytes, std::move(mapping));
-    pool->kept_bytes_ += bytes;
+    if (spoiled) {
+      pool->spoiled_.push_back(std::move(mapping));
+    } else {
+      pool->kept_.emplace(bytes, std::move(mapping));
+      pool->kept_bytes_ += bytes;
+    }
     grant = {};
   }
 };
@@ -29,11 +33,11 @@ WindowPool::WindowPool(const Limits& limits, Device& pinner)
       budget_("max_pinned_bytes", limits.max_pinned_bytes, limits.identity_share) {}
 
 absl::StatusOr<std::shared_ptr<Storage>> WindowPool::Lease(const std::string& identity,
-                                                           int64_t operand_bytes) {
+                                                           int64_t operand_bytes, int64_t earlier) {
   auto window = std::make_shared<Window>();
   window->pool = this;
   window->bytes = std::bit_ceil<uint64_t>(std::clamp(operand_bytes, kLeastWindowBytes, largest_));
-  UPSWEEP_ASSIGN_OR_RETURN(window->grant, budget_.Take(identity, window->bytes));
+  UPSWEEP_ASSIGN_OR_RETURN(window->grant, budget_.Take(identity, window->bytes, earlier));
   UPSWEEP_ASSIGN_OR_RETURN(window->mapping, Take(window->bytes));
   window->data = window->mapping->memory().data();
   return window;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/budget.h"
@@ -23,9 +24,9 @@ class WindowPool {
  public:
   WindowPool(const Limits& limits, Device& pinner);
 
-  // A window holds what its last user left in it.
-  absl::StatusOr<std::shared_ptr<Storage>> Lease(const std::string& identity,
-                                                 int64_t operand_bytes);
+  // A window holds what its last user left in it. `earlier` is as in Budget::Take.
+  absl::StatusOr<std::shared_ptr<Storage>> Lease(const std::string& identity, int64_t operand_bytes,
+                                                 int64_t earlier);
 
   Usage usage() const { return budget_.usage(); }
   int64_t allocations() const;
@@ -41,6 +42,7 @@ class WindowPool {
   mutable std::mutex mutex_;
   // Guarded by `mutex_`.
   std::multimap<int64_t, std::unique_ptr<PinnedMapping>> kept_;  // by size
+  std::vector<std::unique_ptr<PinnedMapping>> spoiled_;
   int64_t kept_bytes_ = 0;
   int64_t allocations_ = 0;
 };

@@ -15,4 +15,4 @@ target_link_libraries(upsweep_program
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(upsweep-server main.cc)
-target_link_libraries(upsweep-server PRIVATE upsweep_program)
+target_link_libraries(upsweep-server PRIVATE upsweep_allocator upsweep_program)

@@ -47,9 +47,11 @@ absl::Status CheckLimits(const Limits& limits) {
     return Invalid("--window-bytes is ", limits.window_bytes,
                    ", but must be a power of two, from 64KiB");
   }
-  if (limits.max_pinned_bytes < 2 * limits.window_bytes) {
+  if (static_cast<double>(limits.max_pinned_bytes) * limits.identity_share <
+      2 * static_cast<double>(limits.window_bytes)) {
     return Invalid("--max-pinned-bytes is ", limits.max_pinned_bytes,
-                   ", but a streamed scan needs two windows, and --window-bytes is ",
+                   ", but a streamed scan needs two windows within one identity's share, and "
+                   "--window-bytes is ",
                    limits.window_bytes);
   }
   return absl::OkStatus();

@@ -83,7 +83,9 @@ void Call::Finish(const absl::Status& status) {
 }
 
 void Call::Reply(const grpc::ByteBuffer& message) {
-  finishing_since_ = Clock::now();
+  // gRPC shows no progress within a message, so a long one gets the time that a slow link needs.
+  constexpr size_t kBytesPerSecond = 4 << 20;
+  finishing_since_ = Clock::now() + std::chrono::seconds(message.Length() / kBytesPerSecond);
   stream_.WriteAndFinish(message, {}, grpc::Status::OK, TagFor(Event::kFinished));
 }
 

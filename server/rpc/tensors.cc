@@ -127,7 +127,8 @@ absl::StatusOr<TensorId> DecodeInline(const std::string& field, const v1::Tensor
   if (decoded.dtype == list.dtype) {
     decoded.borrowed = {static_cast<const char*>(list.data), static_cast<size_t>(decoded.bytes())};
   } else {
-    UPSWEEP_RETURN_IF_ERROR(builder.tensors().Charge(decoded.bytes()));
+    // The request keeps the list.
+    UPSWEEP_RETURN_IF_ERROR(builder.tensors().Charge(decoded.size() * SizeOf(list.dtype)));
     UPSWEEP_ASSIGN_OR_RETURN(decoded.owned,
                              ConvertElements(field, list, decoded.dtype, /*exact=*/false));
   }
@@ -237,6 +238,7 @@ absl::StatusOr<Destination> DecodeDestination(const std::string& field,
     // Parts of it would never be written.
     if (to.has_view) return Invalid(field, ".view: a new tensor takes none");
     to.at.place = Place::kResident;
+    to.at.affinity = destination.resident().affinity();
     UPSWEEP_ASSIGN_OR_RETURN(
         to.at.lease, DecodeLease(field + ".lease_seconds", destination.resident().lease_seconds(),
                                  origin.engine.limits()));

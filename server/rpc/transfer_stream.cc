@@ -7,6 +7,7 @@
 #include "proto/framing.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
+#include "server/rpc/parts.h"
 #include "server/secret.h"
 #include "upsweep/kernels/status_macros.h"
 
@@ -99,6 +100,8 @@ class TransferStream final : public Handler {
   Transfer& transfer() const { return *session_->transfer(); }
 
   absl::StatusOr<framing::Payload> Parse(grpc::ByteBuffer& message, v1::TransferRequest& request) {
+    UPSWEEP_RETURN_IF_ERROR(
+        CheckParts(message, *v1::TransferRequest::descriptor(), service_.engine.limits()));
     std::optional<framing::Payload> payload = framing::Parse(message, request);
     message.Clear();
     if (!payload) return Invalid("a message is not a valid upsweep.v1.TransferRequest");

@@ -2,11 +2,12 @@
 
 #include <grpcpp/support/proto_buffer_reader.h>
 
-#include <tuple>
 #include <utility>
 
+#include "proto/framing.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
+#include "server/rpc/parts.h"
 #include "server/rpc/tensors.h"
 #include "upsweep/kernels/status_macros.h"
 
@@ -16,12 +17,6 @@ namespace {
 // A larger reply stays charged until it has left. A smaller one gives its charge back first, so
 // that a caller who has an answer is not refused because of it; max_calls bounds those.
 constexpr size_t kSmallReplyBytes = 1 << 20;
-
-grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message) {
-  const grpc::Slice slice(message.ByteSizeLong());
-  std::ignore = message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
-  return {&slice, 1};
-}
 
 absl::StatusOr<v1::RenewResponse> Answer(const v1::RenewRequest& request, Call& call,
                                          const Service& service) {
@@ -66,13 +61,9 @@ class UnaryHandler final : public Handler {
   void OnRead(grpc::ByteBuffer* message) override {
     if (message == nullptr)
       return Refuse(call_, absl::CancelledError("the request did not come, or was too large"));
-    const bool parsed = [&] {
-      grpc::ProtoBufferReader reader(message);
-      return reader.status().ok() && request_.ParseFromZeroCopyStream(&reader);
-    }();
+    absl::Status status = Parse(*message);
     message->Clear();
-    const absl::Status status =
-        parsed ? Serve() : kernels::Invalid("the request is not a valid ", request_.GetTypeName());
+    if (status.ok()) status = Serve();
     if (status.ok()) return;
     // A parsed request can be many times the size of its message.
     request_ = Request();
@@ -85,12 +76,19 @@ class UnaryHandler final : public Handler {
   }
 
  private:
+  absl::Status Parse(grpc::ByteBuffer& message) {
+    UPSWEEP_RETURN_IF_ERROR(CheckParts(message, *Request::descriptor(), service_.engine.limits()));
+    grpc::ProtoBufferReader reader(&message);
+    if (reader.status().ok() && request_.ParseFromZeroCopyStream(&reader)) return absl::OkStatus();
+    return kernels::Invalid("the request is not a valid ", request_.GetTypeName());
+  }
+
   absl::Status Serve() {
     if constexpr (std::is_void_v<Response>) {
       UPSWEEP_ASSIGN_OR_RETURN(const auto response,
                                Answer(std::exchange(request_, {}), call_, service_));
       call_.Report({});
-      call_.Reply(Serialize(response));
+      call_.Reply(framing::Serialize(response));
     } else {
       call_.record().op = OperatorOf(request_);
       UPSWEEP_ASSIGN_OR_RETURN(
@@ -105,6 +103,7 @@ class UnaryHandler final : public Handler {
 
   void Finish(Job& job, const Outcome& outcome) {
     if (!outcome.status.ok()) {
+      request_ = Request();
       job.charge = {};
       call_.Report(outcome);
       return call_.Finish(outcome.status);
@@ -114,8 +113,9 @@ class UnaryHandler final : public Handler {
       Response response;
       Encode(job, outcome,
              {WantsLists(request_), service_.info.replica(), call_.record().request_id}, response);
-      return Serialize(response);
+      return framing::Serialize(response);
     }();
+    request_ = Request();
     if (reply.Length() > kSmallReplyBytes) call_.held[1] = std::move(job.charge);
     job.charge = {};
     call_.Report(outcome);

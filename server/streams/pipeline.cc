@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "server/devices/trace.h"
 #include "server/streams/transfer.h"
 #include "upsweep/kernels/status_macros.h"
 
@@ -80,6 +81,7 @@ absl::Status Pipeline::Move(size_t number, const PieceSite& site, kernels::Eleme
 }
 
 absl::Status Pipeline::Start(Slot& slot, const PieceRanges& piece, DeviceStream* previous) {
+  const TraceRange range("piece");
   DeviceStream& stream = *slot.stream;
   UPSWEEP_ASSIGN_OR_RETURN(const kernels::Environment environment, stream.Enter());
   PieceSite site{{}, stream, environment};

@@ -30,10 +30,21 @@ void ForParts(std::span<std::byte> ring, int64_t offset, int64_t size, const Vis
 
 absl::StatusOr<std::shared_ptr<Transfer>> Transfer::Open(const Job& job, WindowPool& windows,
                                                          std::shared_ptr<void> held) {
+  const auto streams = [&](bool result, bool in_ring) {
+    return std::ranges::any_of(job.tensors, [&](const JobTensor& tensor) {
+      return tensor.is(Place::kStreamed) && tensor.is_result == result &&
+             tensor.at.ring.empty() != in_ring;
+    });
+  };
+  // The `consumed` that frees the ring could be stuck behind data that waits for it.
+  if (streams(/*result=*/true, /*in_ring=*/true) && streams(/*result=*/false, /*in_ring=*/false)) {
+    return Invalid("ring: if a result has one, every streamed input needs one");
+  }
   auto transfer = std::make_shared<Transfer>();
   transfer->held_ = std::move(held);
   transfer->open_extent_ = job.open_extent;
   transfer->awaits_extent_ = job.open_extent > 0;
+  int64_t leased = 0;
   for (TensorId id = 0; id < job.tensors.size(); ++id) {
     const JobTensor& tensor = job.tensors[id];
     if (!tensor.is(Place::kStreamed)) continue;
@@ -48,7 +59,8 @@ absl::StatusOr<std::shared_ptr<Transfer>> Transfer::Open(const Job& job, WindowP
               .memory = tensor.at.storage,
               .size = tensor.bytes()};
     if (!flow.clients_ring) {
-      UPSWEEP_ASSIGN_OR_RETURN(flow.memory, windows.Lease(job.identity, flow.size));
+      UPSWEEP_ASSIGN_OR_RETURN(flow.memory, windows.Lease(job.identity, flow.size, leased));
+      leased += flow.memory->bytes;
       flow.ring = {flow.memory->data, static_cast<size_t>(flow.memory->bytes)};
     }
     transfer->flows_.push_back(std::move(flow));
@@ -281,6 +293,12 @@ void Transfer::Advance(TensorId tensor, kernels::ElementRange range) {
     done.Add(end - range.count * flow.element_bytes, end);
   }
   listener_();
+}
+
+void Transfer::SpoilWindows() {
+  for (const Flow& flow : flows_) {
+    if (!flow.clients_ring) flow.memory->spoiled = true;
+  }
 }
 
 std::optional<int64_t> Transfer::TakeExtent() {

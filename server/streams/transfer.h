@@ -58,6 +58,8 @@ class Transfer {
   // The first error stands. The job, if it is not over, ends with it.
   void Abort(const absl::Status& status);
   absl::Status status() const;
+  // For a job whose device has failed with copies under way.
+  void SpoilWindows();
 
   // The streams' side. Errors are the client's, and the caller aborts with them.
 

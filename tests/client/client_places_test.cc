@@ -320,6 +320,15 @@ TEST_F(Places, AChainReturnsWhatNoLaterStepReads) {
   ExpectError(client_.Run(chain).status(), StatusCode::kInvalidArgument, "no earlier step");
 }
 
+TEST_F(Places, AStepCannotReadMemoryThatAnEarlierOneWrites) {
+  std::vector<float> values = {1, 2, 3};
+  Chain chain;
+  chain.Scan(Operator::kSum, values, {.out = values});
+  chain.Scan(Operator::kMax, values);
+  ExpectError(client_.Run(chain).status(), StatusCode::kInvalidArgument, "that step 0 writes");
+  EXPECT_THAT(values, ElementsAre(1, 2, 3));
+}
+
 TEST_F(Places, AChainMovesLargeOperandsBothWays) {
   const std::vector<double> halves(kMany, 0.5);
   for (const Transport transport : {Transport::kAuto, Transport::kRing}) {

@@ -235,6 +235,8 @@ TEST_F(Access, ATokenIsReadAgainAndNeverShown) {
   EXPECT_TRUE(
       CheckedSum(client, 600'000, {.transport = Transport::kStreamed, .connections = 2}).ok());
   EXPECT_TRUE(server.Connect({.token_file = Path("tokens")}).Info().ok());
+  const std::string noted = Write("noted", absl::StrCat("alice,", kToken, "  # until May\n"));
+  EXPECT_TRUE(server.Connect({.token_file = noted}).Info().ok());
 }
 
 TEST_F(Access, ATokenGoesToNoOtherHostInClear) {

@@ -4,7 +4,7 @@ target_link_libraries(upsweep_engine_fixture PUBLIC upsweep_engine upsweep_test_
 # The server below its rpc layer. Without gRPC, it can run under ThreadSanitizer.
 add_executable(upsweep-engine-test engine_test.cc faults_test.cc sharing_test.cc)
 if(UPSWEEP_CUDA)
-  target_sources(upsweep-engine-test PRIVATE gpu_faults_test.cc harmful_kernels.cu)
+  target_sources(upsweep-engine-test PRIVATE gpu_faults_test.cc harmful_kernels.cu trace_test.cc)
 endif()
 target_link_libraries(upsweep-engine-test PRIVATE upsweep_engine_fixture)
 add_backend_tests(engine)

@@ -99,7 +99,7 @@ std::future<Finished> EngineFixture::Submit(Job job, bool gave_up) {
     promise->set_value({std::move(finished), outcome});
   };
   std::future<Finished> future = promise->get_future();
-  if (const absl::Status status = job.charge ? absl::OkStatus() : engine_->Admit(job);
+  if (const absl::Status status = job.charge.amount() > 0 ? absl::OkStatus() : engine_->Admit(job);
       status.ok()) {
     engine_->Start(std::move(job), {done, [gave_up] { return gave_up; }});
   } else {

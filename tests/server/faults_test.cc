@@ -148,6 +148,20 @@ TEST_P(FaultTest, ALastingFaultFailsTheDeviceAndAnswersEveryRequestOnce) {
   EXPECT_GT(first, 100);
 }
 
+TEST_P(FaultTest, WindowsThatAHungDeviceMayYetWriteServeNoOtherJob) {
+  hook_ = [&](std::string_view call) {
+    return call == "Wait" && launches_ > 0 ? absl::UnavailableError("it hangs") : absl::OkStatus();
+  };
+  Start(kSmallWindows);
+  EXPECT_THAT(Stream(StreamedSum(kSize, kSmallWindows), BytesOf(Ones(kSize))).outcome.status,
+              Fails(StatusCode::kUnavailable, "it hangs"));
+  EXPECT_EQ(Held(), "");
+  Job on_cpu = StreamedSum(kSize, kSmallWindows);
+  on_cpu.device = DeviceChoice::kCpu;
+  EXPECT_EQ(Stream(std::move(on_cpu), BytesOf(Ones(kSize))).streamed, BytesOf(Counting(kSize)));
+  EXPECT_EQ(engine_->snapshot().window_allocations, 4);
+}
+
 TEST_P(FaultTest, ADeviceThatDiesWhileIdleIsFoundOut) {
   std::promise<void> tried;
   std::once_flag once;

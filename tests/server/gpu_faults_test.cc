@@ -51,7 +51,8 @@ TEST(FaultsOnGpu, AJobPastThePoolsCapFailsAlone) {
   Job large = JobFor({kSum, Tensor::Zeros(kF32, {32 << 20})});
   Job small = JobFor({kSum, Tensor::Zeros(kF32, {32})});
   const Lane& lane = (*gpu)->info().lanes[0];
-  EXPECT_TRUE(absl::IsResourceExhausted(Execute(large, lane).status()));
+  EXPECT_THAT(Execute(large, lane).status(),
+              Fails(absl::StatusCode::kResourceExhausted, "max_device_bytes is 67108864"));
   EXPECT_EQ(Execute(small, lane).status(), absl::OkStatus());
 }
 

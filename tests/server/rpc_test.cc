@@ -269,6 +269,21 @@ TEST_P(RpcTest, ASmallRequestCannotAskForVastMemoryOrTime) {
   EXPECT_EQ(Call(request).error_code(), kExhausted);
 }
 
+TEST_P(RpcTest, AMessageThatWouldSwellWhenParsedIsRefusedOrCharged) {
+  v1::RunRequest nested;
+  v1::HistogramRequest* histogram = nested.add_steps()->mutable_histogram();
+  for (int i = 0; i < 200000; ++i) histogram->add_channels();
+  EXPECT_THAT(Run(nested).status(),
+              Fails(absl::StatusCode::kResourceExhausted, "max_message_fields is 98304"));
+
+  auto list =
+      Parse<v1::ScanRequest>("op: OPERATOR_MAX totals: TOTALS_ONLY input { dtype: DTYPE_U8 }");
+  for (int i = 0; i < 200000; ++i) list.mutable_input()->add_integers(1);
+  EXPECT_TRUE(Call(list).ok());
+  for (int i = 0; i < 400000; ++i) list.mutable_input()->add_integers(1);
+  EXPECT_THAT(Call(list).error_message(), HasSubstr("max_result_bytes"));
+}
+
 TEST_P(RpcTest, AnOptionFromALaterVersionIsNotIgnored) {
   auto request = Parse<v1::ScanRequest>("op: OPERATOR_SUM input { values: 1 }");
   v1::ScanRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(999, 1);

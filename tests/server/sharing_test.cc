@@ -75,6 +75,15 @@ TEST_P(SharingTest, ResidentTensorsSpreadOverDevicesAndTheirJobsFollowThem) {
               Fails(StatusCode::kFailedPrecondition, "on gpu0 and gpu1"));
 }
 
+TEST_P(SharingTest, TensorsOfOneAffinityShareADevice) {
+  Start({}, /*gpus=*/2);
+  for (const uint64_t affinity : {7, 7, 7, 8, 8}) {
+    Destination to = NewResident();
+    to.at.affinity = affinity;
+    EXPECT_EQ(Submit(Put(Ones(5), to)).get().outcome.device, affinity == 7 ? "gpu1" : "gpu0");
+  }
+}
+
 TEST_P(SharingTest, IdentitiesTakeTurns) {
   Start({.max_batch = 1});
   Occupy();

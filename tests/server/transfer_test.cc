@@ -112,6 +112,15 @@ TEST_P(TransferTest, AReaderThatStallsStopsTheSenderAndThenTheCallEnds) {
   EXPECT_THAT(Recorded(), ElementsAre(Fails(StatusCode::kAborted, "stall_timeout")));
 }
 
+TEST_P(TransferTest, AJobThatCouldNeverFinishIsRefused) {
+  Serve({.max_pinned_bytes = kLeastWindowBytes, .window_bytes = kLeastWindowBytes});
+  EXPECT_THAT(Converse({OpenMax(4)}), Fails(StatusCode::kResourceExhausted, "will not help"));
+  const SharedRegion region = Share(kLeastWindowBytes);
+  EXPECT_THAT(Converse({OpenMax(4, StrCat("streamed { operand: 1 ring { size: 65536 region: ",
+                                          Quoted(region.name), " } }"))}),
+              Fails(StatusCode::kInvalidArgument, "every streamed input needs one"));
+}
+
 TEST_P(TransferTest, AnIdleCallEnds) {
   Serve({.stall_timeout = std::chrono::milliseconds(100)});
   const auto silent = OpenStream();
@@ -248,6 +257,18 @@ TEST_P(TransferTest, AViewCannotLeaveItsTensor) {
       Run("steps { scan { op: OPERATOR_MAX totals: TOTALS_ONLY input { shape: 1125899906842624 " +
           view("strides: 0") + " } } }")
           .status()));
+  EXPECT_THAT(Converse({"open { steps { scan { op: OPERATOR_SUM dtype: DTYPE_I8 axis: 0 input { "
+                        "shape: [1125899906842624, 2] " +
+                        view("strides: [0, 1]") + " } output_to { streamed {} } } } }"}),
+              Fails(StatusCode::kResourceExhausted, "max_result_bytes"));
+  const std::string wide =
+      Put("dtype: DTYPE_U8 shape: 65536 data: '" + std::string(65536, 'x') + "'");
+  EXPECT_THAT(Run("steps { scan { op: OPERATOR_MAX include_initial: true input { dtype: DTYPE_U8 "
+                  "shape: [16384, 16384, 16384, 16384, 0] data: '' } output_to { resident { "
+                  "handle: " +
+                  wide + " view { strides: [1, 1, 1, 1, 1] } } } } }")
+                  .status(),
+              Fails(StatusCode::kInvalidArgument, "written twice"));
 }
 
 TEST_P(TransferTest, ResultsMayOverlapInputs) {
@@ -379,8 +400,13 @@ TEST_P(TransferTest, ACallWhoseDeadlinePassesInTheQueueNeverReachesTheDevice) {
                  &response)
           .error_code(),
       grpc::DEADLINE_EXCEEDED);
-  // The server's deadline is a little later than the client's.
-  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  // It leaves the queue while the lane is still busy.
+  for (int tries = 0; tries < 1000 && Recorded().empty(); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    engine_->Tend();
+  }
+  EXPECT_EQ(Recorded().size(), 1U);
+  EXPECT_EQ(engine_->snapshot().queued_for_cpu + engine_->snapshot().queued_for_gpu, 0);
   gate_.Open();
   EXPECT_EQ(Held(), "");
   EXPECT_EQ(launches_, 1);

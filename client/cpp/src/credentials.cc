@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -68,11 +69,13 @@ absl::StatusOr<std::string> ReadPem(absl::string_view role, const std::string& p
 absl::StatusOr<std::string> ReadAuthorization(const std::string& path) {
   if (path.empty()) return "";
   ASSIGN_OR_RETURN(const std::string text, ReadFile("token", path));
-  for (absl::string_view line : absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line.front() == '#') continue;
-    // A line of the server's file may have a name before its token.
-    const absl::string_view token = line.substr(line.find_last_of(" \t") + 1);
+  for (const absl::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), absl::ByAnyChar("\r\n"))) {
+    // As in the server's file, where a name may come before the token.
+    const std::vector<absl::string_view> words =
+        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t,;"), absl::SkipEmpty());
+    if (words.empty()) continue;
+    const absl::string_view token = words.back();
     if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
       return BadFile("token", path, "its token is not printable ASCII");
     }

@@ -54,6 +54,7 @@ class Encoder {
     // Results point into it.
     plan_.outcome.steps.reserve(chain_.steps().size());
     for (int i = 0; i < std::ssize(chain_.steps()); ++i) {
+      RETURN_IF_ERROR(CheckReadsNoEarlierOutput(i));
       RETURN_IF_ERROR(
           std::visit([&](const auto& step) { return Add(i, step); }, chain_.steps()[i]));
       placer_.EndStep();
@@ -66,6 +67,23 @@ class Encoder {
   template <typename T>
   T& NewOutcome() {
     return std::get<T>(plan_.outcome.steps.emplace_back(std::in_place_type<T>));
+  }
+
+  // Whether it saw the old elements or the new would depend on the transport.
+  absl::Status CheckReadsNoEarlierOutput(int index) const {
+    bool reads = false;
+    for (int earlier = 0; earlier < index; ++earlier) {
+      ForEachOutput(chain_.steps()[earlier], [&](const Output& out) {
+        ForEachInput(chain_.steps()[index], [&](const Operand& input) {
+          reads = reads || (As<Buffer>(out) != nullptr && Overlaps(out, input));
+        });
+      });
+      if (!reads) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat("step ", index, " reads memory that step ", earlier,
+                       " writes; pass that step's result as its input instead"));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status AskFor(Device device) {

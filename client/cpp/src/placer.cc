@@ -1,6 +1,7 @@
 #include "client/cpp/src/placer.h"
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -297,6 +298,9 @@ absl::Status Placer::AddResult(Result result, const Output& out,
   if (const auto* fresh = As<NewResident>(out)) {
     result.travels = v1::PLACE_RESIDENT;
     destination()->mutable_resident()->set_lease_seconds(absl::ToDoubleSeconds(fresh->lease));
+    // A process keeps its tensors together, and processes spread over the GPUs.
+    static const uint64_t kAffinity = uint64_t{std::random_device()()} + 1;
+    destination()->mutable_resident()->set_affinity(kAffinity);
   } else if (const auto* view = As<ResidentTensor>(out)) {
     result.travels = v1::PLACE_RESIDENT;
     RETURN_IF_ERROR(EncodeResident(result.field, *view, destination()->mutable_resident()));

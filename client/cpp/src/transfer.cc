@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/cpp/src/fault.h"
 #include "client/cpp/src/region.h"
 #include "client/cpp/src/session.h"
 #include "client/status_macros.h"
@@ -100,11 +101,13 @@ absl::StatusOr<TransferReport> RunTransfer(Plan& plan, Route& route, const Scope
         std::min(call.chunk_bytes > 0 ? call.chunk_bytes : kRingChunkBytes, kRingChunkBytes);
   }
 
-  // After a failure the server may still write to the rings, so they are not used again.
-  ASSIGN_OR_RETURN(connections, RunSession(plan, route.replica, scope, setup, effects));
-  const Transport transport = rings.empty() ? Transport::kStreamed : Transport::kRing;
-  for (auto& ring : rings) route.replica->KeepRing(std::move(ring));
-  return TransferReport{transport, connections};
+  const absl::StatusOr<int> used = RunSession(plan, route.replica, scope, setup, effects);
+  // After any failure but a refusal, the server may still write to the rings.
+  if (used.ok() || FaultOf(used.status()) == Fault::kBusy) {
+    for (const auto& ring : rings) route.replica->KeepRing(ring);
+  }
+  RETURN_IF_ERROR(used.status());
+  return TransferReport{rings.empty() ? Transport::kStreamed : Transport::kRing, *used};
 }
 
 }  // namespace upsweep::internal

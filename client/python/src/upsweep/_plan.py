@@ -1,6 +1,7 @@
 """Settles how each operand and result of a job travels to and from one server."""
 
 import math
+import secrets
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ from upsweep.v1.upsweep_pb2 import InfoResponse
 
 # Above this, a transfer costs less than protobuf's copies.
 _INLINE_BYTES = 1 << 20
+_AFFINITY = secrets.randbits(32) + 1
 _DEVICES = {"auto": "DEVICE_UNSPECIFIED", "cpu": "DEVICE_CPU", "gpu": "DEVICE_GPU"}
 _INPUT = ("input",)
 
@@ -272,6 +274,8 @@ class Plan:
         target = self._targets[result]
         if isinstance(target, NewResident):
             destination.resident.lease_seconds = target.lease
+            # A process keeps its tensors on one GPU, and processes spread over them.
+            destination.resident.affinity = _AFFINITY
         elif isinstance(target, Resident):
             destination.resident.CopyFrom(_view(target))
         elif self._is_streamed(result):
