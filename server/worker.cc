@@ -42,6 +42,8 @@ void Worker::Account(Task& task, size_t batch_size, Clock::time_point start,
 
 void Worker::Finish(std::unique_ptr<Task> task, absl::Status status) {
   const TraceRange range("reply");
+  // Nobody would learn its handles, so its new tensors would stay until their leases end.
+  if (status.ok() && task->caller.gave_up()) status = Obstacle(*task);
   if (task->execution) task->outcome.stages = task->execution->stages();
   task->outcome.status = std::move(status);
   // Memory goes back first, so that a caller who has an answer is not refused because of it.

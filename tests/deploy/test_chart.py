@@ -94,7 +94,7 @@ def test_the_defaults_need_a_gpu_and_say_so(cluster):
     assert container["securityContext"]["readOnlyRootFilesystem"]
     outcome = cluster.network.run_container(release.container(pod, POD_IP))
     assert outcome.code == 1
-    assert re.search("GPU|CUDA", outcome.out)
+    assert re.search("--devices gpu: .*(NVIDIA|GPU|CUDA)", outcome.out)
 
 
 def test_helm_test_passes_with_the_generated_credentials(generated):

@@ -90,7 +90,7 @@ def test_the_server_is_healthy_until_it_stops(services, network):
 def test_the_gpu_server_exits_without_a_gpu(services, network):
     outcome = network.run_container(container(services["server-gpu"]))
     assert outcome.code == 1
-    assert re.search("GPU|CUDA", outcome.out)
+    assert re.search("--devices gpu: .*(NVIDIA|GPU|CUDA)", outcome.out)
 
 
 def test_grafana_is_given_the_dashboard_and_prometheus(services):

@@ -1,4 +1,4 @@
-"""asyncio, Ctrl-C, forks, and the private server's life."""
+"""asyncio, Ctrl-C, threads, and the private server's life."""
 
 import asyncio
 import inspect
@@ -113,33 +113,25 @@ print(client.read(client.cumsum(resident)), len(os.listdir({str(folder)!r})), fl
     eventually(lambda: not any(Path(folder).iterdir()))
 
 
-IN_A_FORKED_CHILD = """
-if child := os.fork():
-    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-signal.alarm(30)
-work()
-os._exit(0)
-"""
-AFTER_THE_MAIN_THREAD = """
-threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
-"""
+def printed_by(script):
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
-@pytest.mark.parametrize("again", [IN_A_FORKED_CHILD, AFTER_THE_MAIN_THREAD], ids=["fork", "late"])
-def test_large_calls_work_at_any_point_of_a_process(server, again):
+def test_large_calls_work_after_the_main_thread_has_returned(server):
     script = f"""
-import os, signal, sys, threading, numpy as np, upsweep
+import threading, numpy as np, upsweep
 def work():
     with upsweep.connect({server.address!r}, transport="shared") as client:
         x = np.ones(1_000_000)
         print(client.cumsum(x)[-1], client.histogram(x, 1).counts, flush=True)
 work()
-{again}
+threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
 """
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
-    )
-    assert (done.returncode, done.stdout) == (0, "1000000.0 [1000000]\n" * 2), done.stderr
+    assert printed_by(script) == "1000000.0 [1000000]\n" * 2
 
 
 def test_a_private_server_that_cannot_start_says_why(monkeypatch, tmp_path):

@@ -43,7 +43,8 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     claims = Claims()
-    with Server("--devices", args.device, *args.server_flags) as server:
+    # A call that is cut short as its reply leaves can make a tensor that only its lease frees.
+    with Server("--devices", args.device, "--max-lease", "15s", *args.server_flags) as server:
         before = holdings(server)
         with ExitStack() as stack, MemoryWatch(server) as memory:
             loads = {}

@@ -15,11 +15,12 @@ T = TypeVar("T")
 
 
 class _Pool(Executor):
-    """Unlike the standard one, it works after a fork, and after the main thread has returned."""
+    """Unlike the standard one, it works after the main thread has returned."""
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._reset()
+        # gRPC often survives a fork, and the child must not then wait for threads that it lacks.
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
