@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "upsweep/v1/transfer.pb.h"
@@ -77,8 +78,10 @@ grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message, grpc::S
   const std::array<grpc::Slice, 2> slices = {grpc::Slice(message.ByteSizeLong() + data_header),
                                              std::move(data)};
   uint8_t* end = message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slices[0].begin()));
-  if (has_data)
-    Output::WriteVarint64ToArray(slices[1].size(), Output::WriteTagToArray(kDataTag, end));
+  if (has_data) {
+    std::ignore =
+        Output::WriteVarint64ToArray(slices[1].size(), Output::WriteTagToArray(kDataTag, end));
+  }
   return {slices.data(), has_data ? size_t{2} : size_t{1}};
 }
 

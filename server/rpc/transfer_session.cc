@@ -51,10 +51,10 @@ void TransferSession::StopSending() {
     transfer_->Abort(status);
 }
 
-void TransferSession::SetDone(grpc::ByteBuffer done) {
+void TransferSession::SetDone(const grpc::ByteBuffer& done) {
   {
     const std::scoped_lock lock(mutex_);
-    done_ = std::move(done);
+    done_ = done;
   }
   WakeAll();
 }

@@ -38,7 +38,7 @@ class TransferSession {
   void StopSending();
 
   // The job has succeeded, and this is the last message.
-  void SetDone(grpc::ByteBuffer done);
+  void SetDone(const grpc::ByteBuffer& done);
   std::optional<grpc::ByteBuffer> done() const;
 
   void NoteProgress() { last_progress_ = Clock::now(); }

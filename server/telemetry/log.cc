@@ -193,7 +193,7 @@ std::string Escape(std::string_view text) {
     if (NeedsEscape(code)) {
       absl::StrAppendFormat(&escaped, "\\u%04x", static_cast<uint32_t>(code));
     } else {
-      escaped.append(first, text.data());
+      escaped.append(first, text.data() - first);
     }
   }
   return escaped;

@@ -17,7 +17,7 @@ class Throttle {
     const int64_t second = std::chrono::duration_cast<std::chrono::seconds>(now).count();
     int64_t last = second_;
     if (last < second && second_.compare_exchange_strong(last, second)) passed_ = 0;
-    if (passed_ < kEachSecond && passed_++ < kEachSecond) return held_back_.exchange(0);
+    if (passed_ < kEachSecond && passed_.fetch_add(1) < kEachSecond) return held_back_.exchange(0);
     ++held_back_;
     return std::nullopt;
   }

@@ -73,9 +73,8 @@ void Server::Start() {
   variables.push_back(nullptr);
 
   std::array<int, 2> output{};
-  if (pipe2(output.data(), O_CLOEXEC) != 0 || (pid_ = fork()) < 0) {
-    throw std::runtime_error("cannot start a process");
-  }
+  pid_ = pipe2(output.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (pid_ < 0) throw std::runtime_error("cannot start a process");
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(output[1], STDOUT_FILENO);

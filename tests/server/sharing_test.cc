@@ -27,6 +27,7 @@ TEST_P(SharingTest, ASmallJobPassesALargeOne) {
   EXPECT_EQ(engine_->snapshot().queued_for_gpu, 1);
   gate_.Open();
   EXPECT_EQ(large.get().outcome.status, absl::OkStatus());
+  EXPECT_EQ(second_large.get().outcome.status, absl::OkStatus());
 }
 
 TEST_P(SharingTest, AStreamThatWaitsForItsClientHoldsNoLane) {

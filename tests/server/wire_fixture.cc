@@ -132,7 +132,7 @@ SharedRegion WireFixture::Share(int64_t bytes) {
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
                  .msg_controllen = control.size()};
-  recvmsg(region.socket.get(), &message, 0);
+  EXPECT_EQ(recvmsg(region.socket.get(), &message, 0), 2);
   EXPECT_STREQ(text.data(), "ok");
   int file = -1;
   std::memcpy(&file, &control[CMSG_LEN(0)], sizeof(file));

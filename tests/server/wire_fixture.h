@@ -67,7 +67,7 @@ class WireFixture : public EngineFixture, Observer {
     grpc::ClientContext context;
     context.AddMetadata("identity", identity_);
     Response response;
-    const absl::Status status = ToStatus((*stubs_[0].*method)(&context, request, &response));
+    absl::Status status = ToStatus((*stubs_[0].*method)(&context, request, &response));
     trailers_.clear();
     for (const auto& [name, value] : context.GetServerTrailingMetadata()) {
       trailers_[{name.begin(), name.end()}] = {value.begin(), value.end()};
