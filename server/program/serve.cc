@@ -1,6 +1,5 @@
 #include "server/program/serve.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -19,7 +18,6 @@
 #include "server/telemetry/grpc_log.h"
 #include "server/telemetry/http_endpoint.h"
 #include "server/telemetry/log.h"
-#include "server/telemetry/process.h"
 #include "server/telemetry/telemetry.h"
 #include "upsweep/kernels/status_macros.h"
 
@@ -32,7 +30,7 @@ using Addresses = std::vector<std::unique_ptr<ClaimedAddress>>;
 // For the destructors, once the last call has ended.
 constexpr std::chrono::seconds kTeardownTime(4);
 
-void SetUpProcess(const Settings& settings) {
+void SetUpProcess() {
   // A socket's mode follows the umask.
   umask(0077);
   std::signal(SIGPIPE, SIG_IGN);
@@ -41,17 +39,6 @@ void SetUpProcess(const Settings& settings) {
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   setrlimit(RLIMIT_NOFILE, &descriptors);
-
-  // Blocks of a message's size are reused without page faults, and larger ones go straight back to
-  // the system. Each arena keeps its own peak, and glibc would count the host's cores for them.
-  mallopt(M_MMAP_THRESHOLD, 8 << 20);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
-  mallopt(M_ARENA_MAX, 2 * settings.machine.cores);
-}
-
-// Gives free memory inside the heap back, unless the server is busy and has room to spare.
-void TrimHeap(double utilization, const Machine& machine) {
-  if (utilization < 0.1 || ResidentBytes() > machine.memory_bytes / 2) malloc_trim(0);
 }
 
 void LogSettings(const Settings& settings) {
@@ -136,8 +123,7 @@ absl::Status Run(const Settings& settings, const DeviceOpener& open_devices, Lif
   Engine engine(std::move(devices), settings.limits, std::move(options));
 
   Telemetry telemetry([&engine] { return engine.snapshot(); }, settings.machine.cores);
-  const Periodic sampler(std::chrono::seconds(1),
-                         [&] { TrimHeap(telemetry.SampleUtilization(), settings.machine); });
+  const Periodic sampler(std::chrono::seconds(1), [&] { telemetry.SampleUtilization(); });
   http.SetMetrics([&](Exposition& out) {
     telemetry.Collect(out);
     access->Collect(out);
@@ -171,7 +157,7 @@ absl::Status Run(const Settings& settings, const DeviceOpener& open_devices, Lif
 }  // namespace
 
 int Serve(const Settings& settings, const DeviceOpener& open_devices) {
-  SetUpProcess(settings);
+  SetUpProcess();
   StartLog(settings.log_level, settings.log_format == "json");
   Lifecycle& lifecycle =
       Lifecycle::Start(settings.drain_delay + settings.grace_period + kTeardownTime);
@@ -180,8 +166,10 @@ int Serve(const Settings& settings, const DeviceOpener& open_devices) {
 
   const absl::Status status = Run(settings, open_devices, lifecycle);
   if (!status.ok()) spdlog::error("{}", std::string(status.message()));
-  FlushLog();
-  return status.ok() ? kExitStopped : kExitCannotStart;
+  const int code = status.ok() ? kExitStopped : kExitCannotStart;
+  // An ordinary exit would flush standard error, and so wait for the thread that is stuck on it.
+  if (!FlushLog()) std::_Exit(code);
+  return code;
 }
 
 }  // namespace upsweep::server

@@ -23,7 +23,13 @@ Poller::Poller(Call::Request request, std::unique_ptr<grpc::ServerCompletionQueu
   thread_ = std::thread([this] { Serve(); });
 }
 
-Poller::~Poller() { thread_.join(); }
+Poller::~Poller() {
+  thread_.join();
+  queue_->Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue_->Next(&tag, &ok);) {
+  }
+}
 
 void Poller::Listen() {
   auto call = std::make_unique<Call>(request_, *queue_, observer_);
@@ -55,9 +61,6 @@ void Poller::Serve() {
     if (now < next_tick) continue;
     next_tick = now + period;
     for (const auto& [call, owner] : calls_) call->Tick(now - stall_timeout_);
-  }
-  queue_->Shutdown();
-  while (queue_->Next(&tag, &ok)) {
   }
 }
 

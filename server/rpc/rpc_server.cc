@@ -179,6 +179,10 @@ class GrpcServer final : public RpcServer {
 
   void Dispatch(Call& call, Method method) {
     call.Begin(++calls_so_far_, method);
+    // Tools try the versions of gRPC's own services in turn, and go on only after this answer.
+    if (method == Method::kUnknown && call.context().method().starts_with("/grpc.")) {
+      return call.Finish(absl::UnimplementedError("this server has no such service"));
+    }
     if (const absl::Status status = Admit(call, method); !status.ok()) return Refuse(call, status);
     call.SetHandler(method == Method::kTransfer ? HandleTransfer(call, service_, tickets_)
                                                 : HandleUnary(call, service_));

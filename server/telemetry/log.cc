@@ -139,13 +139,14 @@ void StartLog(const std::string& level, bool json) {
   spdlog::set_default_logger(writer.messages);
 }
 
-void FlushLog() {
+bool FlushLog() {
   const Writer& writer = TheWriter();
   const int before = writer.flushes->count();
   writer.events->flush();
   for (int waited = 0; waited < 1000 && writer.flushes->count() == before; ++waited) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  return writer.flushes->count() != before;
 }
 
 int64_t DroppedLogLines() {

@@ -15,8 +15,8 @@ enum class Level : uint8_t { kDebug, kInfo, kWarn, kError };
 // and drops the oldest rather than make a call wait.
 void StartLog(const std::string& level, bool json);
 
-// Waits up to a second for the lines so far to be written.
-void FlushLog();
+// Waits up to a second for the lines so far to be written, and says whether they were.
+bool FlushLog();
 
 int64_t DroppedLogLines();
 

@@ -3,13 +3,10 @@
 #ifndef UPSWEEP_SERVER_TELEMETRY_PROCESS_H_
 #define UPSWEEP_SERVER_TELEMETRY_PROCESS_H_
 
-#include <cstdint>
-
 #include "server/telemetry/exposition.h"
 
 namespace upsweep::server {
 
-int64_t ResidentBytes();
 double CpuSeconds();
 
 // Under the names that all of Prometheus's client libraries use.

@@ -2,6 +2,11 @@ add_executable(upsweep-load-test load_test.cc)
 target_link_libraries(upsweep-load-test PRIVATE upsweep_load_model GTest::gtest_main)
 add_test(NAME load COMMAND upsweep-load-test --gtest_brief=1)
 
+# The benchmarks are not built with a sanitizer.
+if(UPSWEEP_SANITIZE)
+  return()
+endif()
+
 # Shows that every row can be measured, but for the one that needs PyTorch. No speed is judged.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME wire COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/wire.py --device cpu
