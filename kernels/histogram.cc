@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "upsweep/kernels/cpu/parallel.h"
 #include "upsweep/kernels/histogram/backends.h"
 #include "upsweep/kernels/histogram/plan.h"
 #include "upsweep/kernels/status_macros.h"
@@ -194,7 +195,9 @@ absl::StatusOr<HistogramShapes> ShapesOf(const HistogramOptions& options,
   shapes.carry_bytes = (Product(shapes.rows) + 1) * int64_t{sizeof(EdgeNotes)} +
                        (operands.weights ? Product(shapes.counts) * int64_t{sizeof(ExactSum)} : 0);
   // The CPU's threads count privately only where that takes less memory than the samples do.
-  shapes.scratch_bytes = shapes.carry_bytes + int64_t{sizeof(ByteTally)} + Product(shapes.samples);
+  const int64_t counters = cpu::kMaxThreads * (target.bins.count + kOutlierSlots + 16) * 8;
+  shapes.scratch_bytes =
+      shapes.carry_bytes + int64_t{sizeof(ByteTally)} + std::min(counters, Product(shapes.samples));
   return shapes;
 }
 

@@ -64,6 +64,14 @@ absl::Status CheckCanCut(const Job& job, const Step& step, int64_t piece_element
   return absl::OkStatus();
 }
 
+// A view that repeats its elements takes no memory, and could otherwise ask for any amount of time.
+Int128 RepeatsCharge(const Job& job, const Step& step) {
+  const JobTensor& input = job.tensors[step.input()];
+  const int64_t existing =
+      input.at.strides.empty() ? input.size() : ReachBytes(input) / SizeOf(input.dtype);
+  return std::max<Int128>(WorkOf(job, step) - Int128{2} * existing, 0) / 4;
+}
+
 Int128 ScratchBytes(const Job& job, const Step& step, const ScanStep& scan) {
   const kernels::ScanShapes& shapes = scan.shapes;
   const int64_t elements = job.tensors[scan.input].size();
@@ -75,11 +83,8 @@ Int128 ScratchBytes(const Job& job, const Step& step, const ScanStep& scan) {
     bytes += ScanScratchBytes(shapes) +
              EndangeredBytes(job, step, scan.options.exclusive || scan.options.include_initial);
   } else if (scan.overflow) {
-    // After an overflow no result is sent, so only the elements that really exist pace the scan.
-    const JobTensor& input = job.tensors[scan.input];
-    const int64_t existing =
-        input.at.strides.empty() ? elements : ReachBytes(input) / SizeOf(input.dtype);
-    bytes += std::max<Int128>(WorkOf(job, step) - Int128{2} * existing, 0) / 4;
+    // After an overflow no result is sent, so the client no longer paces the scan.
+    bytes += RepeatsCharge(job, step);
   }
   // Two carries for each open line.
   if (step.piece_elements > 0 && shapes.outer > 0) {
@@ -90,21 +95,21 @@ Int128 ScratchBytes(const Job& job, const Step& step, const ScanStep& scan) {
 }
 
 Int128 ScratchBytes(const Job& job, const Step& step, const HistogramStep& histogram) {
-  Int128 bytes = 0;
+  // What a piece needs beyond this is charged with the piece.
+  constexpr int64_t kFixedBytes = 16 << 10;
+  Int128 bytes = RepeatsCharge(job, step);
   for (const HistogramTarget& target : histogram.targets) {
     const kernels::HistogramShapes shapes = *ShapesOf(job, histogram, target);
-    bytes += shapes.scratch_bytes - (step.streams ? kernels::Product(shapes.samples) : 0);
+    bytes += step.streams ? std::min(shapes.scratch_bytes, shapes.carry_bytes + kFixedBytes)
+                          : shapes.scratch_bytes;
   }
   return bytes;
 }
 
 Int128 ScratchBytes(const Job& job, const Step& step, const CopyStep& copy) {
-  const JobTensor& input = job.tensors[copy.input];
   if (step.streams) return 0;
-  // A view that repeats its elements could otherwise ask for any amount of time.
-  return CopiesThroughABuffer(job, copy) ? input.bytes()
-         : input.at.strides.empty()      ? 0
-                                         : input.size() / 4;
+  return CopiesThroughABuffer(job, copy) ? job.tensors[copy.input].bytes()
+                                         : RepeatsCharge(job, step);
 }
 
 Int128 ScratchBytes(const Job& /*job*/, const Step& /*step*/, const VetStep& /*vet*/) { return 0; }

@@ -11,8 +11,8 @@ namespace upsweep::kernels::cpu {
 int ThreadsFor(int64_t elements, const Environment& environment) {
   // Some 200 microseconds of work, against 20 to start a thread.
   constexpr int64_t kElementsPerThread = 1 << 18;
-  return static_cast<int>(
-      std::max<int64_t>(1, std::min<int64_t>(elements / kElementsPerThread, environment.threads)));
+  const int most = std::clamp(environment.threads, 1, kMaxThreads);
+  return static_cast<int>(std::clamp<int64_t>(elements / kElementsPerThread, 1, most));
 }
 
 void ParallelFor(int64_t count, int threads, absl::FunctionRef<void(int64_t, int64_t, int)> work) {

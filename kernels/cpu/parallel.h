@@ -10,6 +10,9 @@
 
 namespace upsweep::kernels::cpu {
 
+// It bounds the scratch memory that threads keep for themselves.
+inline constexpr int kMaxThreads = 512;
+
 // How many threads are worth starting for this many elements.
 int ThreadsFor(int64_t elements, const Environment& environment);
 

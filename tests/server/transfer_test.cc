@@ -257,6 +257,9 @@ TEST_P(TransferTest, AViewCannotLeaveItsTensor) {
       Run("steps { scan { op: OPERATOR_MAX totals: TOTALS_ONLY input { shape: 1125899906842624 " +
           view("strides: 0") + " } } }")
           .status()));
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      Run("steps { histogram { input { shape: 1125899906842624 " + view("strides: 0") + " } } }")
+          .status()));
   EXPECT_THAT(Converse({"open { steps { scan { op: OPERATOR_SUM dtype: DTYPE_I8 axis: 0 input { "
                         "shape: [1125899906842624, 2] " +
                         view("strides: [0, 1]") + " } output_to { streamed {} } } } }"}),
