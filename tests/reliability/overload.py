@@ -17,6 +17,8 @@ class Work:
     # Each call's size is --large-mib over this.
     divisor: int
     server_flags: tuple = ()
+    # The calls in flight at which to look for the peak, if --max-calls is not what limits them.
+    depths: str = ""
     # Calls that carry their data fill the wire well before they reach the factor.
     fills_the_wire: bool = False
 
@@ -25,7 +27,9 @@ WORKS = {
     # Small calls that queue for the device.
     "resident": Work({"op": "histogram", "transport": "resident", "connections": 4}, 1),
     # Transfers, which each want windows of pinned memory.
-    "streamed": Work({"transport": "generated", "connections": 2}, 16, ("--max-streams", 16)),
+    "streamed": Work(
+        {"transport": "generated", "connections": 2}, 16, ("--max-streams", 16), "3,4"
+    ),
     # Messages that gRPC buffers whole, for a server that computes on one core.
     "inline": Work(
         {"op": "logsumexp", "transport": "inline", "connections": 8, "device": "cpu"},
@@ -43,7 +47,7 @@ def overload(name, work, args, claims):
     with Server("--devices", args.device, *limits, *args.server_flags) as server:
         before = holdings(server)
         probe = {"warm_up": args.seconds / 120, "duration": args.seconds / 30}
-        sweep = f"in-flight={args.max_calls // 16},{args.max_calls // 2}"
+        sweep = "in-flight=" + (work.depths or f"{args.max_calls // 16},{args.max_calls // 2}")
         with Load(server.address, **flags, **probe, sweep=sweep) as load:
             peak = max(run["total"]["calls_per_second"] for run in load.runs(PATIENCE_SECONDS))
 
