@@ -22,7 +22,7 @@ target_include_directories(upsweep_telemetry PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(upsweep_telemetry PUBLIC UPSWEEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(upsweep_telemetry
   PUBLIC upsweep::kernels prometheus-cpp::core spdlog::spdlog
-  PRIVATE absl::time gRPC::gpr httplib::httplib)
+  PRIVATE absl::time gRPC::gpr httplib::httplib upsweep::proto)
 if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
   target_compile_definitions(upsweep_telemetry PRIVATE UPSWEEP_GRPC_LOGS_TO_ABSEIL=1)
   target_link_libraries(upsweep_telemetry PRIVATE

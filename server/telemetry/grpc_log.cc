@@ -5,6 +5,7 @@
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink_registry.h"
 #else
+#include <google/protobuf/message_lite.h>
 #include <grpc/support/log.h>
 #endif
 
@@ -46,6 +47,11 @@ void CaptureGrpcLog() {
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Forward(entry->severity == GPR_LOG_SEVERITY_ERROR, entry->message);
   });
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  // It logs each request that has invalid UTF-8.
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char*, int,
+                                     const std::string& message) { Forward(true, message); });
+#endif
 }
 #endif
 

@@ -15,7 +15,7 @@ function(add_fuzzer name runs)
 endfunction()
 
 add_fuzzer(csv 20000 LIBRARIES upsweep_cli_files)
-add_fuzzer(framing 50000 LIBRARIES upsweep::proto absl::strings)
+add_fuzzer(framing 50000 LIBRARIES upsweep_rpc)
 add_fuzzer(npy 50000 LIBRARIES upsweep_cli_files)
 add_fuzzer(request 20000 SOURCES script.cc LIBRARIES upsweep_rpc)
 add_fuzzer(tokens 50000 LIBRARIES upsweep_access)

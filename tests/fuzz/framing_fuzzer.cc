@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "proto/framing.h"
+#include "server/rpc/parts.h"
 #include "tests/fuzz/fuzzer.h"
 #include "upsweep/v1/transfer.pb.h"
 
@@ -31,6 +32,15 @@ void Compare(const std::string& bytes, size_t slice_bytes) {
   const bool valid = theirs.ParseFromString(bytes);
   if (valid && theirs.SerializeAsString() == bytes) {
     Require(payload.has_value(), "what protobuf writes is accepted");
+  }
+  // It leaves room for 16 fields, so that short messages are counted too.
+  constexpr server::Limits kFewFields = {.max_channels = -8190};
+  grpc::ByteBuffer whole(slices.data(), slices.size());
+  const absl::Status counted =
+      server::CheckParts(whole, *v1::TransferRequest::descriptor(), kFewFields);
+  if (valid && theirs.SerializeAsString() == bytes) {
+    Require(!absl::IsInvalidArgument(counted), "its fields can be counted");
+    Require(theirs.open().steps_size() <= 16 || !counted.ok(), "too many fields are refused");
   }
   if (!payload) return;
   const std::string data = Tail(*payload, 0);

@@ -16,5 +16,5 @@ mkdir -p "$corpus"
 
 "$build_dir/bin/upsweep-$name-fuzzer" -max_len=4096 -timeout=30 -malloc_limit_mb=64 \
   -artifact_prefix="$work/" -print_funcs=0 "$@" "$corpus" "$(dirname "$0")/corpus/$name" 2>&1 |
-  tee "$work/log" | grep -Ev '^(INFO:|#[0-9]+\s+(NEW|REDUCE|RELOAD|pulse)|######|".*# Uses:)' |
+  tee "$work/log" | grep -Ev '^(INFO:|\[libprotobuf|#[0-9]+\s+(NEW|REDUCE|RELOAD|pulse)|######|".*# Uses:)' |
   sed "s/^/$name: /"
