@@ -18,10 +18,6 @@ using kernels::Invalid;
 // filled in larger parts, and needs less slack.
 constexpr int64_t kPiecesInAWindow = 8;
 constexpr int64_t kPiecesInARing = 4;
-// Shared operands need no window, so long ones take larger pieces, which leave PCIe fewer gaps.
-// Small jobs' copies wait behind those pieces.
-constexpr int64_t kSharedPieceFactor = 4;
-constexpr int64_t kLeastSharedPieces = 32;
 
 // The bytes of sources that must be copied before the step's results overwrite them.
 Int128 EndangeredBytes(const Job& job, const Step& step, bool shifted) {
@@ -163,8 +159,8 @@ absl::Status PlanPieces(const Job& job, const Limits& limits, Step& step) {
     UPSWEEP_RETURN_IF_ERROR(CheckCanCut(job, step, elements));
     step.piece_elements = std::min(elements, largest);
   } else if (shares && largest > elements && CheckCanCut(job, step, elements).ok()) {
-    const int64_t few = std::bit_floor<uint64_t>(largest / kLeastSharedPieces);
-    step.piece_elements = std::clamp(few, elements, kSharedPieceFactor * elements);
+    // Larger pieces would fit, but small jobs' copies wait behind them.
+    step.piece_elements = elements;
   }
   return absl::OkStatus();
 }

@@ -32,6 +32,13 @@ def test_the_readmes_grpcurl_line(server: Server, grpcurl: str) -> None:
     assert json.loads(outcome.out)["output"]["values"] == [1, 3, 6]
 
 
+def test_the_chain_in_the_transfers_manual(server: Server, grpcurl: str) -> None:
+    (command,) = re.findall(r"```sh\ngrpcurl (.*?)```", page("docs/transfers.md"), re.DOTALL)
+    outcome = run(grpcurl, *shlex.split(command.replace("127.0.0.1:50051", server.address)))
+    assert outcome.code == 0, outcome.err
+    assert json.loads(outcome.out)["steps"][1]["scan"]["output"]["integers"] == ["1", "3", "4"]
+
+
 def test_the_command_lines_manual(server: Server) -> None:
     blocks = re.findall(r"```console\n(.*?)```", page("docs/cli.md"), re.DOTALL)
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.MULTILINE)
