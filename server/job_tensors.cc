@@ -44,7 +44,7 @@ absl::StatusOr<TensorId> JobTensors::Add(const std::string& field, JobTensor ten
     }
   } else if (tensor.at.storage != nullptr) {
     UPSWEEP_RETURN_IF_ERROR(CheckBounds(field, tensor));
-    if (tensor.is_result && tensor.bytes() > ReachBytes(tensor)) {
+    if (tensor.is_result && PlainlyRepeats(tensor)) {
       return Invalid(field, ".view: with strides ", kernels::ToString(tensor.at.strides),
                      ", some elements would be written twice");
     }

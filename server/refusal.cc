@@ -18,8 +18,8 @@ absl::Status RetryLater(absl::Status status) {
 }
 
 absl::Status Unrepeatable(absl::Status status) {
-  status.ErasePayload(kRetry);
-  return status;
+  if (!status.ErasePayload(kRetry)) return status;
+  return Prefixed("the job has partly run, and may have overwritten its outputs: ", status);
 }
 
 bool MayRetry(const absl::Status& status) { return status.GetPayload(kRetry).has_value(); }

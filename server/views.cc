@@ -52,6 +52,13 @@ int64_t ReachBytes(const JobTensor& tensor) {
   return static_cast<int64_t>(reach.end - reach.begin);
 }
 
+bool PlainlyRepeats(const JobTensor& tensor) {
+  for (size_t axis = 0; tensor.size() > 0 && axis < tensor.at.strides.size(); ++axis) {
+    if (tensor.at.strides[axis] == 0 && tensor.shape[axis] > 1) return true;
+  }
+  return tensor.bytes() > ReachBytes(tensor);
+}
+
 bool Overlap(const JobTensor& a, const JobTensor& b) {
   if (a.is(Place::kStreamed) || b.is(Place::kStreamed) || a.at.storage == nullptr ||
       a.at.storage != b.at.storage) {

@@ -19,6 +19,9 @@ absl::Status CheckBounds(const std::string& field, const JobTensor& tensor);
 // From its lowest byte to its highest.
 int64_t ReachBytes(const JobTensor& tensor);
 
+// Whether it has a stride of 0, or more elements than it reaches. Other views may repeat some too.
+bool PlainlyRepeats(const JobTensor& tensor);
+
 // Whether they may have bytes in common.
 bool Overlap(const JobTensor& a, const JobTensor& b);
 

@@ -86,9 +86,10 @@ void Worker::Run(std::unique_ptr<Task> task, const Lane& lane) {
 
 void Worker::DismissObstructed() {
   for (Batcher* queue : {&group_.small, &group_.bulk}) {
-    // An obstacle never goes away.
     for (auto& task : queue->Extract([this](const Task& task) { return !Obstacle(task).ok(); })) {
       absl::Status obstacle = Obstacle(*task);
+      // The clock may have been set back.
+      obstacle.Update(absl::CancelledError("the caller gave up"));
       Finish(std::move(task), std::move(obstacle));
     }
   }

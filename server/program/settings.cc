@@ -26,10 +26,12 @@ void SizeLimits(Limits& limits, int64_t memory) {
           std::max({std::min(memory / 4, 16 * kGiB), 2 * limits.max_result_bytes,
                     2 * limits.max_request_bytes}));
   Default(limits.max_result_bytes, (limits.max_pending_bytes + 1) / 2);
+  // One identity's share must hold more than the two windows of a scan.
+  const auto windows = static_cast<int64_t>(std::clamp(2 / limits.identity_share + 1, 8.0, 1024.0));
   Default(limits.max_pinned_bytes,
-          std::max(std::min(memory / 16, 2 * kGiB), 8 * limits.window_bytes));
+          std::max(std::min(memory / 16, 2 * kGiB), windows * limits.window_bytes));
   const int64_t window =
-      std::clamp(limits.max_pinned_bytes / 8, kLeastWindowBytes, kLargestDefaultWindow);
+      std::clamp(limits.max_pinned_bytes / windows, kLeastWindowBytes, kLargestDefaultWindow);
   Default(limits.window_bytes, std::bit_floor(static_cast<uint64_t>(window)));
   Default(limits.max_shared_bytes, memory / 8);
   Default(limits.max_host_resident_bytes, memory / 8);

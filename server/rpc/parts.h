@@ -10,7 +10,7 @@
 namespace upsweep::server {
 
 // Two bytes of a message can parse to a hundred. So this counts its fields, other than listed
-// numbers, before it is parsed, and refuses more than any request needs.
+// numbers, before it is parsed, and refuses a great many.
 absl::Status CheckParts(grpc::ByteBuffer& message, const google::protobuf::Descriptor& type,
                         const Limits& limits);
 

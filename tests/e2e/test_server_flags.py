@@ -39,6 +39,8 @@ def test_a_default_gives_way_to_a_flag(grpcurl: str) -> None:
     flags = ("--memory", "1Gi", "--max-result-bytes", "3Gi", "--window-bytes", "64Mi")
     stated = limits(grpcurl, *flags)
     assert (stated["max_pending_bytes"], stated["max_pinned_bytes"]) == (6 * GIB, 512 * MIB)
+    stated = limits(grpcurl, "--memory", "4Gi", "--identity-share", 0.1)
+    assert stated["max_pinned_bytes"] == 256 * MIB
 
 
 def test_units_and_variables(grpcurl: str) -> None:

@@ -252,6 +252,11 @@ TEST_P(TransferTest, AViewCannotLeaveItsTensor) {
             .status()))
         << bad;
   }
+  EXPECT_THAT(
+      Run("steps { copy { input { dtype: DTYPE_U8 shape: [2, 2] data: 'wxyz' } output_to { " +
+          view("strides: [0, 4]") + " } } }")
+          .status(),
+      Fails(StatusCode::kInvalidArgument, "written twice"));
   // A few bytes that would take for ever.
   EXPECT_TRUE(absl::IsResourceExhausted(
       Run("steps { scan { op: OPERATOR_MAX totals: TOTALS_ONLY input { shape: 1125899906842624 " +
