@@ -94,6 +94,26 @@ def test_ctrl_c_ends_a_call_and_leaves_the_client(server, transport, x):
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.parametrize("transport", ["streamed", "shared"])
+def test_an_interrupt_at_any_moment_leaves_the_client_working(transport):
+    script = f"""
+import random, signal, numpy as np, upsweep
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+chance, x, interrupted = random.Random(1), np.ones(200_000), 0
+with upsweep.local("--devices=cpu", transport={transport!r}) as client:
+    client.cumsum(x)
+    for _ in range(150):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-4, 8e-3))
+            client.cumsum(x)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except KeyboardInterrupt:
+            interrupted += 1
+    print(interrupted > 0, client.cumsum(x)[-1])
+"""
+    assert printed_by(script) == "True 200000.0\n"
+
+
 @pytest.mark.parametrize("ending", ["client.close()", "del client", "", "os.kill(os.getpid(), 9)"])
 def test_a_private_server_leaves_nothing_behind(tmp_path_factory, ending):
     folder = tmp_path_factory.mktemp("t")

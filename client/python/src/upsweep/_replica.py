@@ -1,7 +1,9 @@
 """The connections to one server."""
 
+import contextlib
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from typing import Any, TypeVar
 from urllib.request import proxy_bypass
@@ -34,6 +36,14 @@ _CHANNEL_OPTIONS = {
 }
 
 
+def _release_abandoned_lock(interrupt: KeyboardInterrupt) -> None:
+    """Ctrl-C on the way into or out of a channel's lock leaves it held, and stops other threads."""
+    for frame, _ in traceback.walk_tb(interrupt.__traceback__):
+        if frame.f_globals is vars(threading) and frame.f_code.co_name in ("__enter__", "__exit__"):
+            with contextlib.suppress(RuntimeError):  # This thread does not hold it.
+                frame.f_locals["self"].release()
+
+
 class Replica:
     """`service` is the address that the caller gave, and `address` one of the servers behind it."""
 
@@ -62,6 +72,9 @@ class Replica:
             raise
         except grpc.RpcError as failure:
             raise translate(failure, self.address.text) from None
+        except KeyboardInterrupt as interrupt:
+            _release_abandoned_lock(interrupt)
+            raise
 
     def transfer(self, connection: int, requests: Iterator[bytes], scope: Scope) -> Any:
         """Starts a stream, and returns gRPC's iterator of its serialised replies."""

@@ -1,13 +1,19 @@
 """A call's deadline, and its cancellation from another thread."""
 
+import _thread
 import contextlib
+import copy
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
+from typing import TypeVar
 
 from upsweep._errors import DeadlineExceededError
+
+T = TypeVar("T")
 
 # gRPC takes a longer timeout for one that has passed.
 _LONGEST_SECONDS = 1e8
@@ -69,6 +75,42 @@ class Scope:
     def sleep(self, seconds: float) -> None:
         (self.cancellation or Cancellation()).requested.wait(seconds)
         self.check()
+
+    def apart(self, work: Callable[["Scope"], T]) -> T:
+        """Keeps work that uses streams off the main thread, and cancels it on Ctrl-C.
+
+        A KeyboardInterrupt inside a stream's methods can leave gRPC's locks held for ever.
+        """
+        if threading.current_thread() is not threading.main_thread():
+            return work(self)
+        scope = copy.copy(self)
+        scope.cancellation = cancellation = self.cancellation or Cancellation()
+        working = threading.Lock()
+        results: list[T] = []
+        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+        def run() -> None:
+            with working:
+                try:
+                    scope.check()
+                    results.append(work(scope))
+                    ended.put(None)
+                except BaseException as failure:
+                    ended.put(failure)
+
+        try:
+            _thread.start_new_thread(run, ())  # Thread.start waits on just such a lock.
+            if error := ended.get():
+                raise error
+            return results[0]
+        except BaseException:
+            cancellation.cancel()
+            with working:  # Nothing may write to the results after this.
+                # Tracebacks hold these frames, so the errors would keep the caller's arrays alive.
+                error = None
+                while not ended.empty():
+                    ended.get()
+                raise
 
     @contextlib.contextmanager
     def owning(self, stop: Callable[[], object]) -> Iterator[None]:

@@ -156,7 +156,9 @@ class _Call:
         if region := self._ring_region(plan, replica, info):
             plan.uses_shared_memory = True
             try:
-                response = through_rings(plan, replica, region, self._scope)
+                response = self._scope.apart(
+                    functools.partial(through_rings, plan, replica, region)
+                )
             except Error as error:
                 # After any other failure, the server may still be writing to it.
                 if error.retry_later:
@@ -164,14 +166,15 @@ class _Call:
                 raise
             self._service.memory.return_ring(region)
             return response
-        return over_connections(
+        transfer = functools.partial(
+            over_connections,
             plan,
             replica,
             functools.partial(self._service.replicas.routes, replica),
             self._settings.connections or default_connections(plan),
             min(CHUNK_BYTES, info.limits.max_request_bytes // 2),
-            self._scope,
         )
+        return self._scope.apart(transfer)
 
     def _ring_region(self, plan: Plan, replica: Replica, info: InfoResponse) -> Region | None:
         size = region_size(plan, info.limits) if self._may_share else 0
