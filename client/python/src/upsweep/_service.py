@@ -182,7 +182,8 @@ class _Call:
         region = self._service.memory.take_ring(info, size) if size else None
         if size and region is None:
             try:
-                region = share(replica, info, size, self._scope)
+                # Ctrl-C would also lose a descriptor that has just come.
+                region = self._scope.apart(functools.partial(share, replica, info, size))
             except (ResourceExhaustedError, UnavailableError):
                 if required:
                     raise
