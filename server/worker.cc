@@ -86,12 +86,14 @@ void Worker::Run(std::unique_ptr<Task> task, const Lane& lane) {
 
 void Worker::DismissObstructed() {
   for (Batcher* queue : {&group_.small, &group_.bulk}) {
-    for (auto& task : queue->Extract([this](const Task& task) { return !Obstacle(task).ok(); })) {
-      absl::Status obstacle = Obstacle(*task);
-      // The clock may have been set back.
-      obstacle.Update(absl::CancelledError("the caller gave up"));
-      Finish(std::move(task), std::move(obstacle));
-    }
+    std::vector<absl::Status> obstacles;
+    Batch tasks = queue->Extract([&](const Task& task) {
+      absl::Status obstacle = Obstacle(task);
+      if (obstacle.ok()) return false;
+      obstacles.push_back(std::move(obstacle));
+      return true;
+    });
+    for (size_t i = 0; i < tasks.size(); ++i) Finish(std::move(tasks[i]), std::move(obstacles[i]));
   }
 }
 
