@@ -60,6 +60,13 @@ absl::Status Scatter(const void* from, const MutableView& to, ElementRange range
   return Copy(to, range, const_cast<void*>(from), /*gathers=*/false, environment);
 }
 
+bool Broadcasts(const Shape& shape, const Shape& strides) {
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (strides[axis] == 0 && shape[axis] > 1) return Product(shape) > 0;
+  }
+  return false;
+}
+
 Shape BroadcastStrides(const ConstView& view, size_t rank) {
   Shape strides = view.StridesOrDefault();
   for (size_t axis = 0; axis < strides.size(); ++axis) {

@@ -40,10 +40,8 @@ absl::Status CheckInit(const ConstView& view, const ScanShapes& shapes, DType re
 
 absl::Status CheckDestination(const char* name, const MutableView& view, const Shape& shape) {
   UPSWEEP_RETURN_IF_ERROR(CheckView(name, view, shape));
-  for (size_t axis = 0; axis < view.strides.size(); ++axis) {
-    if (view.strides[axis] == 0 && shape[axis] > 1 && Product(shape) > 0) {
-      return Invalid(name, ": strides ", ToString(view.strides), " put results on each other");
-    }
+  if (Broadcasts(shape, view.strides)) {
+    return Invalid(name, ": strides ", ToString(view.strides), " put results on each other");
   }
   return absl::OkStatus();
 }

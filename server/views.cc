@@ -1,6 +1,7 @@
 #include "server/views.h"
 
 #include "absl/strings/str_format.h"
+#include "upsweep/kernels/copy.h"
 #include "upsweep/kernels/status_macros.h"
 
 namespace upsweep::server {
@@ -53,10 +54,8 @@ int64_t ReachBytes(const JobTensor& tensor) {
 }
 
 bool PlainlyRepeats(const JobTensor& tensor) {
-  for (size_t axis = 0; tensor.size() > 0 && axis < tensor.at.strides.size(); ++axis) {
-    if (tensor.at.strides[axis] == 0 && tensor.shape[axis] > 1) return true;
-  }
-  return tensor.bytes() > ReachBytes(tensor);
+  return kernels::Broadcasts(tensor.shape, tensor.at.strides) ||
+         tensor.bytes() > ReachBytes(tensor);
 }
 
 bool Overlap(const JobTensor& a, const JobTensor& b) {
