@@ -140,7 +140,7 @@ def stream(session: Session) -> Iterator[Line]:
         for size, calls, warm_up in ((short, 3, "50ms"), (long, 1, "0")):
             flags = {"size": size, "transport": "generated", "calls": calls, "warm_up": warm_up}
             with (
-                session.start(server, **flags) as load,
+                session.start(server, **flags, timeout=LOAD_SECONDS) as load,
                 MemoryWatch(load) as here,
                 MemoryWatch(server) as there,
             ):
