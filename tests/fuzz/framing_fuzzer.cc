@@ -25,20 +25,18 @@ void Compare(const std::string& bytes, size_t slice_bytes) {
   for (size_t at = 0; at < bytes.size(); at += slice_bytes) {
     slices.emplace_back(bytes.substr(at, slice_bytes));
   }
+  grpc::ByteBuffer message(slices.data(), slices.size());
+  // It leaves room for 16 fields, so that short messages are counted too.
+  constexpr server::Limits kFewFields = {.max_channels = -8190};
+  const absl::Status counted =
+      server::CheckParts(message, *v1::TransferRequest::descriptor(), kFewFields);
   v1::TransferRequest ours;
-  const std::optional<Payload> payload = Parse({slices.data(), slices.size()}, ours);
+  const std::optional<Payload> payload = Parse(message, ours);
   v1::TransferRequest theirs;
   // They may differ on what no encoder writes, such as a number padded with zeros.
   const bool valid = theirs.ParseFromString(bytes);
   if (valid && theirs.SerializeAsString() == bytes) {
     Require(payload.has_value(), "what protobuf writes is accepted");
-  }
-  // It leaves room for 16 fields, so that short messages are counted too.
-  constexpr server::Limits kFewFields = {.max_channels = -8190};
-  grpc::ByteBuffer whole(slices.data(), slices.size());
-  const absl::Status counted =
-      server::CheckParts(whole, *v1::TransferRequest::descriptor(), kFewFields);
-  if (valid && theirs.SerializeAsString() == bytes) {
     Require(!absl::IsInvalidArgument(counted), "its fields can be counted");
     Require(theirs.open().steps_size() <= 16 || !counted.ok(), "too many fields are refused");
   }
