@@ -96,6 +96,9 @@ class Scripted : public testing::Test, public v1::Upsweep::Service {
 
   // Sends `chunks_` of a result that is all ones, once it has had the input.
   grpc::Status Transfer(grpc::ServerContext* context, Stream* stream) override {
+    // Once the client rejects a reply, the test changes the script while this is still running.
+    const std::vector<Chunk> chunks = chunks_;
+    const bool says_done = says_done_;
     v1::TransferRequest request;
     stream->Read(&request);
     v1::Tensor result = request.open().steps(0).scan().input();
@@ -107,14 +110,14 @@ class Scripted : public testing::Test, public v1::Upsweep::Service {
     stream->Write(reply);
     while (stream->Read(&request)) {
     }
-    for (const Chunk& chunk : chunks_) {
+    for (const Chunk& chunk : chunks) {
       reply.mutable_chunk()->set_operand(chunk.operand);
       reply.mutable_chunk()->set_offset(chunk.offset);
       reply.mutable_data()->assign(chunk.size, 1);
       stream->Write(reply);
     }
     while (stalls_ && !context->IsCancelled()) absl::SleepFor(absl::Milliseconds(1));
-    if (const grpc::Status status = Arrive(context); !status.ok() || !says_done_) return status;
+    if (const grpc::Status status = Arrive(context); !status.ok() || !says_done) return status;
     reply.Clear();
     *reply.mutable_done()->add_steps()->mutable_scan()->mutable_output() = result;
     stream->Write(reply);
