@@ -113,15 +113,8 @@ absl::Status LaunchBatches(int64_t items, const Work& work, const Environment& e
 
 // `cost` is about how many elements an item stands for.
 template <class Work>
-absl::Status RunBatches(int64_t items, const Work& work, const Environment& environment,
-                        int cost = 1) {
-  if (environment.backend == Backend::kCuda) {
-#if UPSWEEP_HAS_CUDA
-    return cuda::LaunchBatches(items, work, environment);
-#else
-    return NoCudaError();
-#endif
-  }
+absl::Status RunCpuBatches(int64_t items, const Work& work, const Environment& environment,
+                           int cost) {
   const auto run = [&](int64_t begin, int64_t end, int /*thread*/) {
     cpu::With(cpu::InstructionsFor(environment), [&] {
       // No store can change a copy, so its fields stay in registers.
@@ -137,6 +130,19 @@ absl::Status RunBatches(int64_t items, const Work& work, const Environment& envi
   };
   cpu::ParallelFor(items, cpu::ThreadsFor(items * cost, environment), run);
   return environment.StatusOfBrake();
+}
+
+template <class Work>
+absl::Status RunBatches(int64_t items, const Work& work, const Environment& environment,
+                        int cost = 1) {
+  if (environment.backend == Backend::kCuda) {
+#if UPSWEEP_HAS_CUDA
+    return cuda::LaunchBatches(items, work, environment);
+#else
+    return NoCudaError();
+#endif
+  }
+  return RunCpuBatches(items, work, environment, cost);
 }
 
 }  // namespace upsweep::kernels

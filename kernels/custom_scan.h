@@ -1,5 +1,5 @@
 // Scans with an operator of your own, which order.h describes. They take the options and operands
-// of Scan, but for `skip_nan`, `coefficient`, `alpha` and `adjust`, which are an operator's
+// of Scan, but for `skip_nan`, `coefficient`, `alpha`, `adjust` and `lagged`, which are an operator's
 // business. If the operator is exactly rounded on both back ends, its results have the same bits on
 // both.
 
@@ -34,9 +34,9 @@ template <ScanOperator Op>
 absl::Status ScanWith(const Op& op, const ScanOptions& options, const ScanOperands& operands,
                       const Environment& environment) {
   const DefaultRounding rounding;
-  if (options.skip_nan || options.coefficient || options.alpha || options.adjust) {
+  if (options.skip_nan || options.coefficient || options.alpha || options.adjust || options.lagged) {
     return Invalid(
-        "options: skip_nan, coefficient, alpha and adjust are for the built-in operators");
+        "options: skip_nan, coefficient, alpha, adjust and lagged are for the built-in operators");
   }
   UPSWEEP_RETURN_IF_ERROR(
       CheckValueTypes(operands, kIsFloat<typename Op::Value>, Indexes<Op>, TakesCoefficients<Op>));

@@ -76,6 +76,9 @@ struct ScanOptions {
   std::optional<double> alpha;
   // An ewma divides by the sum of the weights so far.
   bool adjust = false;
+  // For gradients: each step of a recurrence takes the coefficient of the step before. It needs a
+  // tensor of them, and gives only the inclusive output of whole lines without `init`.
+  bool lagged = false;
 
   bool operator==(const ScanOptions&) const = default;
 };

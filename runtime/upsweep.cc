@@ -25,7 +25,8 @@ ScanOptions OptionsOf(const UpsweepScan& scan, Operator op) {
                       .include_initial = (scan.flags & kUpsweepIncludeInitial) != 0,
                       .skip_nan = (scan.flags & kUpsweepSkipNan) != 0,
                       .wrap = (scan.flags & kUpsweepWrap) != 0,
-                      .adjust = (scan.flags & kUpsweepAdjust) != 0};
+                      .adjust = (scan.flags & kUpsweepAdjust) != 0,
+ .lagged = (scan.flags & kUpsweepLagged) != 0};
   if (TraitsOf(op).takes_alpha) options.alpha = scan.parameter;
   if (TraitsOf(op).takes_coefficient && scan.coefficients == nullptr)
     options.coefficient = scan.parameter;

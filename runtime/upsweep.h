@@ -45,6 +45,7 @@ enum UpsweepScanFlags {
   kUpsweepSkipNan = 8,
   kUpsweepWrap = 16,
   kUpsweepAdjust = 32,
+  kUpsweepLagged = 64,  // as in kernels/scan.h; not with a state
 };
 
 struct UpsweepScan {

@@ -46,16 +46,23 @@ absl::StatusOr<Coordinate> Prepare(const HistogramOptions& options, const ConstV
   return coordinate;
 }
 
-// Numbers the samples' cells with `work`, and counts them into a target that has only its results.
-template <class Work>
-absl::Status CountCells(Work work, int64_t samples, int64_t cells,
+// Numbers the samples' cells, and counts them into a target that has only its results.
+template <class Number>
+absl::Status CountCells(const Number& number, int64_t samples, int64_t cells,
                         const std::optional<ConstView>& weights, HistogramTarget target,
                         const Environment& environment) {
+#if UPSWEEP_HAS_CUDA
+  if (environment.backend == Backend::kCuda && !weights) {
+    UPSWEEP_ASSIGN_OR_RETURN(const bool counted,
+                             cuda::CountDirectly(number, samples, cells, target, environment));
+    if (counted) return absl::OkStatus();
+  }
+#endif
   const DType dtype = cells < 1 << 15 ? DType::kI16 : DType::kI32;
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer list,
                            Buffer::Allocate(samples * SizeOf(dtype), environment));
-  work.list = {list.data(), dtype};
-  UPSWEEP_RETURN_IF_ERROR(RunBatches(samples, work, environment, 2));
+  UPSWEEP_RETURN_IF_ERROR(
+      RunBatches(samples, ListWork<Number>{number, list.data(), dtype}, environment, 2));
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer unused,
                            Buffer::Allocate((cells + 2) * sizeof(double), environment));
   target.bins = Bins::Unit(cells);
@@ -92,7 +99,7 @@ absl::Status JointHistogram(bool half_open, const JointOperands& operands,
   if (dimensions.empty() || dimensions.size() > kMaxDimensions)
     return Invalid("dimensions: there must be from 1 to ", kMaxDimensions);
   const int64_t samples = Product(dimensions[0].input.shape);
-  JointWork work{.dimensions = static_cast<int>(dimensions.size())};
+  JointCells work{.dimensions = static_cast<int>(dimensions.size())};
   std::array<Buffer, kMaxDimensions> notes;
   int64_t cells = 1;
   for (size_t i = 0; i < dimensions.size(); ++i) {
@@ -147,7 +154,7 @@ absl::Status HistogramOfGroups(const HistogramOptions& options, const HistogramO
     UPSWEEP_ASSIGN_OR_RETURN(const Buffer exact,
                              Buffer::Allocate(cells * exact_bytes, environment));
     auto* all = counts.data<int64_t>();
-    UPSWEEP_RETURN_IF_ERROR(CountCells(GroupCellsWork{coordinate, grouping.view()},
+    UPSWEEP_RETURN_IF_ERROR(CountCells(GroupCells{coordinate, grouping.view()},
                                        grouping.length(), cells, operands.weights,
                                        {.counts = all,
                                         .outliers = all + cells,

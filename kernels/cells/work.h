@@ -75,10 +75,16 @@ struct EdgesWork {
   bool settles;
 };
 
-// i16 where that holds them all, as they are written and read once each.
-struct CellList {
+// Lists the cells that `number(batch, cells)` finds: as i16 where that holds them all, as they are
+// written and read once each.
+template <class Number>
+struct ListWork {
+  static constexpr int kGpuBatch = Number::kGpuBatch;
+
   template <class Batch>
-  UPSWEEP_INLINE void Store(const Batch& batch, const int32_t* cells) const {
+  UPSWEEP_INLINE void operator()(const Batch& batch) const {
+    int32_t cells[Batch::kSize];
+    number(batch, cells);
     if (dtype == DType::kI16) {
       batch.ForEach([&](int i, int64_t sample) {
         static_cast<int16_t*>(data)[sample] = static_cast<int16_t>(cells[i]);
@@ -88,15 +94,17 @@ struct CellList {
     }
   }
 
+  Number number;
   void* data;
   DType dtype;
 };
 
 // A sample with a NaN gets -1, and another that is in no bin the number after the last.
-struct JointWork {
+struct JointCells {
+  static constexpr int kGpuBatch = 8;
+
   template <class Batch>
-  UPSWEEP_INLINE void operator()(const Batch& batch) const {
-    int32_t cells[Batch::kSize];
+  UPSWEEP_INLINE void operator()(const Batch& batch, int32_t* cells) const {
     batch.ForAll([&](int i, int64_t) { cells[i] = 0; });
     int32_t so_far = 1;
     UPSWEEP_NO_UNROLL
@@ -115,21 +123,18 @@ struct JointWork {
       });
       so_far *= bins;
     }
-    list.Store(batch, cells);
   }
 
   Coordinate coordinates[kMaxDimensions];
   int dimensions;
-  CellList list;
 };
 
 // All groups' bins come first, and then their outliers.
-struct GroupCellsWork {
+struct GroupCells {
   static constexpr int kGpuBatch = 2;
 
   template <class Batch>
-  UPSWEEP_INLINE void operator()(const Batch& batch) const {
-    int32_t cells[Batch::kSize];
+  UPSWEEP_INLINE void operator()(const Batch& batch, int32_t* cells) const {
     const TargetPlan& plan = of.plan;
     of.Load(batch, [&]<class T>(const T* elements) {
       const Binner<T> common(plan, 0);
@@ -143,13 +148,18 @@ struct GroupCellsWork {
                                                                       : outlier);
       });
     });
-    list.Store(batch, cells);
   }
 
   Coordinate of;
   GroupsView groups;
-  CellList list;
 };
+
+namespace cuda {
+// Counts in shared memory, with no list, if the cells fit there. Says whether it did.
+template <class Number>
+absl::StatusOr<bool> CountDirectly(const Number& number, int64_t samples, int64_t cells,
+                                   const HistogramTarget& target, const Environment& environment);
+}  // namespace cuda
 
 }  // namespace upsweep::kernels
 

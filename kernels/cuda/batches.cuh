@@ -21,13 +21,13 @@ template <class Work>
 inline constexpr int kBatchSizeOf<Work> = Work::kGpuBatch;
 
 // Calls visit(batch) for each of this thread's batches. The blocks take tiles of them in turn.
-template <int kSize, class Visit>
+template <int kSize, int kThreads = kBatchThreads, class Visit>
 __device__ __forceinline__ void ForBatches(int64_t items, const Visit& visit) {
-  constexpr int64_t kTile = kSize * kBatchThreads;
+  constexpr int64_t kTile = kSize * kThreads;
   for (int64_t first = blockIdx.x * kTile + threadIdx.x; first < items;
        first += gridDim.x * kTile) {
     const int left = static_cast<int>(Min(items - first, kTile));
-    visit(Batch<kSize, kBatchThreads>{first, CeilDiv(left, kBatchThreads)});
+    visit(Batch<kSize, kThreads>{first, CeilDiv(left, kThreads)});
   }
 }
 

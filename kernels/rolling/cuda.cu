@@ -1,99 +1,162 @@
+// A thread for each leaf. The lanes that fold a run's leaves are neighbours in one warp.
+
 #include "upsweep/kernels/cuda/batches.cuh"
 #include "upsweep/kernels/rolling/work.h"
+#include "upsweep/kernels/scan/cuda/plane.cuh"
 
 namespace upsweep::kernels {
 namespace cuda {
 namespace {
 
-constexpr int kRowThreads = 128;
-// The last leaf may be cut short while the one a window before it is not.
-constexpr int kStaged = (kRowThreads + 1) * kWindowLeaf;
+constexpr int kThreads = 256;
+constexpr int kWarpCells = kWarpSize * kWindowLeaf;
+static_assert(kRunLeaves == kWarpSize);
 
-// The elements from `first` on. A gap after every 16 keeps the threads' leaves in different banks.
-struct Staged {
-  __device__ __forceinline__ double& operator[](int i) const {
-    return elements[first + i + (first + i) / kWindowLeaf];
-  }
-
-  double* elements;
-  int first;
+// Along rows a warp's leaves are consecutive, and move together through shared memory. Down
+// columns, neighbouring threads have neighbouring columns, and move their own.
+struct Staging {
+  Format input;
+  Format output;
+  int cell_size;
 };
 
-using StagedBatch = Batch<kWindowLeaf + 1, kRowThreads>;
-
-__device__ __forceinline__ StagedBatch ShareOf(int count) {
-  return {threadIdx.x, CeilDiv(count - static_cast<int>(threadIdx.x), kRowThreads)};
+// The fold of the lane's leaf and those before it in its run, or with -1 of those after.
+template <int kDirection, class Op, class Fold>
+__device__ __forceinline__ Fold ByDoubling(const Windows<Op>& all, Fold fold, int others) {
+  UPSWEEP_NO_UNROLL
+  for (int distance = 1; distance < 1 << all.cuts.leaf_bits; distance *= 2) {
+    const int lane = Lane() - kDirection * distance;
+    const Fold other{Shuffle(fold.value, lane), Shuffle(fold.count, lane)};
+    if (distance <= others) fold = all.Combine(other, fold);
+  }
+  return fold;
 }
 
-// A block's leaves are consecutive, so it reads and writes them together, through shared memory.
-template <class Op, bool kSecondPass>
-__global__ void __launch_bounds__(kRowThreads)
-    RowsKernel(const __grid_constant__ LongWindowWork<Op, kSecondPass> work) {
-  __shared__ double stages[kSecondPass ? 2 : 1][kStaged + kStaged / kWindowLeaf];
-  __shared__ int64_t ends[2];
-  const int64_t item = int64_t{blockIdx.x} * kRowThreads + threadIdx.x;
-  const bool has_leaf = item < work.leaves.size();
-  const Leaf leaf = work.LeafOf(Min(item, work.leaves.size() - 1));
-  if (threadIdx.x == 0) ends[0] = leaf.first;
-  if (threadIdx.x == kRowThreads - 1) ends[1] = leaf.first + leaf.count;
-  __syncthreads();
-  const int64_t begin = ends[0];
-  const int count = static_cast<int>(ends[1] - begin);
+// What the pass needs of the other leaves in the lane's run: all so far, or as Complete takes them.
+template <bool kFirstPass, class Op, class Fold>
+__device__ __forceinline__ Fold FoldRun(const Windows<Op>& all, const Fold& own,
+                                        const Fold& earlier) {
+  const int last = (1 << all.cuts.leaf_bits) - 1;
+  const int number = Lane() & last;
+  const Fold so_far = ByDoubling<1>(all, own, number);
+  if constexpr (kFirstPass) return so_far;
+  const Fold rest = ByDoubling<-1>(all, earlier, last - number);
+  const Fold before{Shuffle(so_far.value, Lane() - 1), Shuffle(so_far.count, Lane() - 1)};
+  const Fold after{Shuffle(rest.value, Lane() + 1), Shuffle(rest.count, Lane() + 1)};
+  return all.Combine(number < last ? after : Fold(), number > 0 ? before : Fold());
+}
 
-  double values[StagedBatch::kSize];
-#pragma unroll 1
-  for (int stage = 0; stage < (kSecondPass ? 2 : 1); ++stage) {
-    const StagedBatch batch = ShareOf(count + stage * kWindowLeaf);
-    if (batch.count <= 0) continue;
-    // Elements outside the tensor are never used.
-    const int64_t from = begin - stage * work.window;
-    const int64_t last = work.slabs.size() - 1;
-    LoadBatch(
-        batch, work.input, work.input_type,
-        [&](int /*i*/, int64_t at) { return Clamp<int64_t>(from + at, 0, last); }, values);
-    batch.ForEach(
-        [&](int i, int64_t at) { Staged{stages[stage], 0}[static_cast<int>(at)] = values[i]; });
+template <bool kFirstPass, bool kRows, class Op>
+__global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Real) == 4 ? 4 : 2)
+    WindowKernel(const __grid_constant__ Windows<Op> all, const Staging staging) {
+  using Fold = typename Windows<Op>::Fold;
+  extern __shared__ uint4 cells[];
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int bits = all.cuts.leaf_bits;
+  const int block_runs = kThreads >> bits;
+  const int in_block = kRows ? thread >> bits : thread & (block_runs - 1);
+  const int number = kRows ? thread - (in_block << bits) : (thread << bits) / kThreads;
+  const int64_t item = int64_t{blockIdx.x} * block_runs + in_block;
+  const int64_t items = all.runs.size();
+  const WindowRun run = all.RunOf(Min(item, items - 1));
+  WindowLeaf leaf = all.LeafOf(run, number);
+  if (item >= items) leaf = {run.first, 0, 0};
+
+  constexpr int kPlanes = kFirstPass ? 1 : 2;
+  const Plane own(SharedAddress(cells) + thread / kWarpSize * kPlanes * kWarpCells * staging.cell_size,
+                  staging.cell_size);
+  const Plane earlier = own.From(kWarpCells);
+  const int64_t begin = Shuffle(leaf.first, 0);
+  const int end =
+      Shuffle(static_cast<int>(run.first + Min<int64_t>(run.left, run.extent) - begin), 31);
+  const auto cell = static_cast<int>(leaf.first - begin);
+  const Stretch stretch{cell, kWindowLeaf, __all_sync(kWholeWarp, cell % kWindowLeaf == 0) != 0};
+  if constexpr (kRows) {
+    if (__all_sync(kWholeWarp, item >= items)) return;
+    const Operand input{.data = const_cast<void*>(all.input), .step = 1};
+    own.Load(input, staging.input.size, begin, 0, end);
+    if (!kFirstPass && __any_sync(kWholeWarp, leaf.earlier != 0)) {
+      const int64_t from = begin - all.cuts.window;
+      earlier.Load(
+          input, staging.input.size, from, static_cast<int>(Max<int64_t>(-from, 0)),
+          static_cast<int>(Min<int64_t>(all.slabs.size() - from, kWarpSize * all.cuts.size)));
+    }
   }
-  __syncthreads();
+  const auto between = kFirstPass ? typename Windows<Op>::Between() : all.RunsBefore(run);
+  AwaitLoads();
+  __syncwarp();
 
-  Staged own{stages[0], static_cast<int>(leaf.first - begin)};
-  if constexpr (kSecondPass) {
-    if (has_leaf) work.Complete(leaf, own, Staged{stages[1], own.first});
+  typename Windows<Op>::Edges edges;
+  typename Op::Real x[kWindowLeaf];
+  if constexpr (!kFirstPass) {
+    if constexpr (kRows) {
+      earlier.Read<sizeof(*x) == 4>(staging.input, stretch, x);
+    } else {
+      all.Read(all.EarlierFirst(leaf), leaf.earlier, x);
+    }
+    all.TakeEarlier(leaf, x, edges);
+  }
+  if constexpr (kRows) {
+    own.Read<sizeof(*x) == 4>(staging.input, stretch, x);
+  } else {
+    all.Read(leaf.first, (1U << leaf.count) - 1, x);
+  }
+  all.template TakeOwn<kFirstPass>(leaf, x, edges);
+
+  Fold leaves;
+  if constexpr (kRows) {
+    leaves = FoldRun<kFirstPass>(all, edges.own, edges.earlier);
+  } else if (bits > 0) {
+    auto* folds = reinterpret_cast<Fold*>(cells);
+    const int slot = (in_block << bits) + number;
+    folds[slot] = edges.own;
+    folds[kThreads + slot] = edges.earlier;
     __syncthreads();
-    const StagedBatch batch = ShareOf(count);
-    if (batch.count <= 0) return;
-    batch.ForAll(
-        [&](int i, int64_t at) { values[i] = Staged{stages[0], 0}[static_cast<int>(at)]; });
-    StoreBatch(
-        batch, work.output, work.output_type, [&](int /*i*/, int64_t at) { return begin + at; },
-        values);
-  } else if (has_leaf) {
-    work.Summarise(leaf, own);
+    folds[thread] = FoldRun<kFirstPass>(all, folds[thread], folds[kThreads + thread]);
+    __syncthreads();
+    leaves = folds[slot];
+  }
+  if constexpr (kFirstPass) {
+    if (item < items && number == (1 << bits) - 1) all.Summarise(run, leaves);
+  } else {
+    all.Complete(edges, leaves, between, x);
+    if constexpr (kRows) {
+      __syncwarp();
+      if (leaf.count > 0) own.Write(staging.output, {cell, leaf.count, stretch.aligned}, x);
+      __syncwarp();
+      own.Store({.data = all.output, .step = 1}, staging.output.size, begin, 0, end);
+    } else {
+      all.Write(leaf, x);
+    }
   }
 }
 
 }  // namespace
 
-template <class Op, bool kSecondPass>
-absl::Status RunOnRows(const LongWindowWork<Op, kSecondPass>& work,
-                       const Environment& environment) {
-  return Launch(RowsKernel<Op, kSecondPass>,
-                {CeilDiv<int64_t>(work.leaves.size(), kRowThreads), kRowThreads}, environment,
-                work);
+template <bool kFirstPass, class Op>
+absl::Status RunWindows(const Windows<Op>& windows, const Environment& environment) {
+  const Format input = Format::Of(windows.input_type);
+  const Format output = Format::Of(windows.output_type);
+  // A plane of narrower cells would have to hold a whole group of a scan.
+  const Staging staging{input, output, std::max({4, input.size, kFirstPass ? 0 : output.size})};
+  const bool rows = windows.slabs.inner == 1;
+  const int thread_bytes = rows ? (kFirstPass ? 1 : 2) * kWindowLeaf * staging.cell_size
+                                : 2 * int{sizeof(typename Windows<Op>::Fold)};
+  return Launch(rows ? WindowKernel<kFirstPass, true, Op> : WindowKernel<kFirstPass, false, Op>,
+                {CeilDiv<int64_t>(windows.runs.size(), kThreads >> windows.cuts.leaf_bits),
+                 kThreads, kThreads * thread_bytes},
+                environment, windows, staging);
 }
 
 }  // namespace cuda
 
-#define UPSWEEP_LONG_WINDOWS_ON_GPU(...)               \
-  UPSWEEP_BATCHES_ON_GPU(LongWindowWork<__VA_ARGS__>); \
-  template absl::Status cuda::RunOnRows(const LongWindowWork<__VA_ARGS__>&, const Environment&)
+#define UPSWEEP_WINDOWS_ON_GPU(Op)                                                      \
+  template absl::Status cuda::RunWindows<true>(const Windows<Op>&, const Environment&); \
+  template absl::Status cuda::RunWindows<false>(const Windows<Op>&, const Environment&)
 
-UPSWEEP_BATCHES_ON_GPU(CountLeavesWork);
-UPSWEEP_BATCHES_ON_GPU(ShortWindowWork<Adding>);
-UPSWEEP_BATCHES_ON_GPU(ShortWindowWork<Choosing>);
-UPSWEEP_LONG_WINDOWS_ON_GPU(Adding, false);
-UPSWEEP_LONG_WINDOWS_ON_GPU(Adding, true);
-UPSWEEP_LONG_WINDOWS_ON_GPU(Choosing, false);
-UPSWEEP_LONG_WINDOWS_ON_GPU(Choosing, true);
+UPSWEEP_BATCHES_ON_GPU(CountRunsWork);
+UPSWEEP_WINDOWS_ON_GPU(Adding);
+UPSWEEP_WINDOWS_ON_GPU(Choosing<float>);
+UPSWEEP_WINDOWS_ON_GPU(Choosing<double>);
 
 }  // namespace upsweep::kernels

@@ -1,5 +1,8 @@
 #include "upsweep/kernels/rolling/rolling.h"
 
+#include <array>
+#include <bit>
+
 #include "upsweep/kernels/rolling/work.h"
 #include "upsweep/kernels/rounding.h"
 #include "upsweep/kernels/status_macros.h"
@@ -7,93 +10,145 @@
 namespace upsweep::kernels {
 namespace {
 
-LeafSizes SizesFor(int64_t window) {
-  const int64_t size = CeilDiv(window, CeilDiv<int64_t>(window, kWindowLeaf));
-  return {window, static_cast<int>(size), CeilDiv(window, size)};
+WindowCuts CutsFor(int64_t window, int64_t length) {
+  // Any window that no line can fill gives the same results, and this one keeps the sizes in range.
+  window = Min(window, int64_t{1} << 60);
+  const auto bits_for = [](int64_t leaves) {
+    return static_cast<int>(std::bit_width<uint64_t>(Clamp<int64_t>(leaves, 1, kRunLeaves) - 1));
+  };
+  WindowCuts cuts{window, window, CeilDiv<int64_t>(window, kWindowLeaf * kRunLeaves),
+                  bits_for(CeilDiv<int64_t>(window, kWindowLeaf))};
+  cuts.size = static_cast<int>(CeilDiv(window, cuts.runs << cuts.leaf_bits));
+  for (; cuts.period + window <= kWindowLeaf; cuts.period += window) {
+    cuts.starts |= 1U << cuts.size;
+    cuts.size += static_cast<int>(window);
+  }
+  // Leaves past the end of every line change no result.
+  if (length < window) cuts.leaf_bits = Min(cuts.leaf_bits, bits_for(CeilDiv<int64_t>(length, cuts.size)));
+  return cuts;
 }
 
-// Any window that no line can fill gives the same results, and this one keeps the sizes in range.
-int64_t Bounded(int64_t window) { return Min(window, int64_t{1} << 60); }
+bool TakesTwoPasses(const WindowCuts& cuts, int64_t length) {
+  return cuts.runs > 1 && length > cuts.run_size();
+}
 
-template <class Op, bool kSecondPass>
-absl::Status RunLeaves(const LongWindowWork<Op, kSecondPass>& work,
-                       const Environment& environment) {
+template <bool kFirstPass, class Op>
+void RollRun(const Windows<Op>& all, int64_t item) {
+  using Fold = typename Windows<Op>::Fold;
+  const WindowRun run = all.RunOf(item);
+  const int count = 1 << all.cuts.leaf_bits;
+  std::array<WindowLeaf, kRunLeaves> leaves;
+  std::array<typename Windows<Op>::Edges, kRunLeaves> edges;
+  typename Op::Real x[kWindowLeaf];
+  for (int i = 0; i < count; ++i) {
+    const WindowLeaf& leaf = leaves[i] = all.LeafOf(run, i);
+    if constexpr (!kFirstPass) {
+      all.Read(all.EarlierFirst(leaf), leaf.earlier, x);
+      all.TakeEarlier(leaf, x, edges[i]);
+    }
+    all.Read(leaf.first, (1U << leaf.count) - 1, x);
+    all.template TakeOwn<kFirstPass>(leaf, x, edges[i]);
+  }
+  for (int distance = 1; distance < count; distance *= 2) {
+    for (int i = count - 1; i >= distance; --i)
+      edges[i].own = all.Combine(edges[i - distance].own, edges[i].own);
+    for (int i = 0; !kFirstPass && i + distance < count; ++i)
+      edges[i].earlier = all.Combine(edges[i + distance].earlier, edges[i].earlier);
+  }
+  if constexpr (kFirstPass) return all.Summarise(run, edges[count - 1].own);
+  const auto between = all.RunsBefore(run);
+  for (int i = 0; i < count && leaves[i].count > 0; ++i) {
+    all.Complete(edges[i],
+                 all.Combine(i + 1 < count ? edges[i + 1].earlier : Fold(),
+                             i > 0 ? edges[i - 1].own : Fold()),
+                 between, x);
+    all.Write(leaves[i], x);
+  }
+}
+
+template <bool kFirstPass, class Op>
+absl::Status RunPass(const Windows<Op>& windows, const Environment& environment) {
 #if UPSWEEP_HAS_CUDA
-  if (environment.backend == Backend::kCuda && work.slabs.inner == 1)
-    return cuda::RunOnRows(work, environment);
+  if (environment.backend == Backend::kCuda)
+    return cuda::RunWindows<kFirstPass>(windows, environment);
 #endif
-  return RunBatches(work.leaves.size(), work, environment, kWindowLeaf);
+  return RunCpuBatches(
+      windows.runs.size(),
+      [windows](cpu::Run batch) {
+        batch.ForEach([&](int /*i*/, int64_t item) { RollRun<kFirstPass>(windows, item); });
+      },
+      environment, windows.cuts.run_size());
 }
 
 template <class Op>
-absl::Status RollLong(const Windows<Op>& windows, const Environment& environment, Fetch fetch) {
+absl::Status RollInTwoPasses(Windows<Op> windows, const Environment& environment) {
   using Value = typename Op::Value;
-  const LeafSizes sizes = SizesFor(windows.window);
-  Slabs leaves{windows.slabs.outer, sizes.LeavesIn(windows.slabs.length), windows.slabs.inner};
-  Buffer first_leaves;
-  if (const int64_t groups = windows.group_count; groups > 1) {
-    UPSWEEP_ASSIGN_OR_RETURN(const Buffer each,
-                             Buffer::Allocate(groups * sizeof(int64_t), environment));
-    UPSWEEP_RETURN_IF_ERROR(RunBatches(
-        groups, CountLeavesWork{sizes, windows.groups.offsets, each.data<int64_t>()}, environment));
-    UPSWEEP_ASSIGN_OR_RETURN(first_leaves,
-                             SumsBefore(each.data(), DType::kI64, groups, environment));
-    UPSWEEP_ASSIGN_OR_RETURN(leaves.length, Fetched(first_leaves.data<int64_t>() + groups, fetch));
-  }
-  const int64_t items = leaves.size();
-  UPSWEEP_ASSIGN_OR_RETURN(const Buffer words,
-                           Buffer::Allocate(4 * items * sizeof(Value), environment));
-  UPSWEEP_ASSIGN_OR_RETURN(const Buffer bytes,
-                           Buffer::Allocate(items + leaves.length, environment));
-  auto* aggregates = words.data<Value>();
-  Value* before = aggregates + items;
-  Value* after = before + items;
-  int64_t* counted = words.data<int64_t>() + 3 * items;
-  auto* counts = bytes.data<uint8_t>();
-  uint8_t* block_starts = counts + items;
-  UPSWEEP_RETURN_IF_ERROR(
-      RunLeaves(LongWindowWork<Op, false>{windows, sizes, leaves, first_leaves.data<int64_t>(),
-                                          block_starts, aggregates, counts},
-                environment));
-
+  const Slabs& runs = windows.runs;
+  const int64_t items = runs.size();
   UPSWEEP_ASSIGN_OR_RETURN(
-      const Grouping blocks,
-      Grouping::ByResets(block_starts, {1, leaves.length, 1}, false, environment, fetch));
-  const Shape shape = {leaves.outer, leaves.length, leaves.inner};
+      const Buffer scratch,
+      Buffer::Allocate(items * (sizeof(int64_t) + 3 * sizeof(Value) + sizeof(uint16_t)) + runs.length,
+                       environment));
+  auto* counted = scratch.data<int64_t>();
+  auto* before = reinterpret_cast<Value*>(counted + items);
+  Value* after = before + items;
+  windows.aggregates = after + items;
+  windows.counts = reinterpret_cast<uint16_t*>(windows.aggregates + items);
+  windows.block_starts = reinterpret_cast<uint8_t*>(windows.counts + items);
+  UPSWEEP_RETURN_IF_ERROR(RunPass<true>(windows, environment));
+
+  UPSWEEP_ASSIGN_OR_RETURN(const Grouping blocks,
+                           Grouping::ByResets(windows.block_starts, {1, runs.length, 1}, false,
+                                              environment, std::nullopt));
+  const Shape shape = {runs.outer, runs.length, runs.inner};
   for (const bool reverse : {false, true}) {
     UPSWEEP_RETURN_IF_ERROR(
         Scan(Op::kScan, {.axis = 1, .exclusive = true, .reverse = reverse, .wrap = true},
-             {.input = {aggregates, kDTypeOf<Value>, shape},
+             {.input = {windows.aggregates, kDTypeOf<Value>, shape},
               .offsets = blocks.offsets(),
               .output = MutableView{reverse ? after : before, kDTypeOf<Value>, shape}},
              environment));
   }
-  UPSWEEP_RETURN_IF_ERROR(Scan(
-      Operator::kSum, {.axis = 1, .exclusive = true, .wrap = true},
-      {.input = {counts, DType::kU8, shape}, .output = MutableView{counted, DType::kI64, shape}},
-      environment));
-  return RunLeaves(LongWindowWork<Op, true>{windows, sizes, leaves, first_leaves.data<int64_t>(),
-                                            nullptr, nullptr, nullptr, before, after, counted},
-                   environment);
+  UPSWEEP_RETURN_IF_ERROR(Scan(Operator::kSum, {.axis = 1, .exclusive = true, .wrap = true},
+                               {.input = {windows.counts, DType::kU16, shape},
+                                .output = MutableView{counted, DType::kI64, shape}},
+                               environment));
+  windows.before = before;
+  windows.after = after;
+  windows.counted = counted;
+  return RunPass<false>(windows, environment);
 }
 
 template <class Op>
 absl::Status Roll(Op op, const RollingOptions& options, const ConstView& input,
                   const MutableView& output, const Slabs& slabs, const Grouping* grouping,
                   const Environment& environment, Fetch fetch) {
-  const Windows<Op> windows{op,
-                            input.data,
-                            input.dtype,
-                            output.data,
-                            output.dtype,
-                            slabs,
-                            Bounded(options.window),
-                            options.min_periods.value_or(options.window),
-                            grouping == nullptr ? 1 : grouping->groups(),
-                            grouping == nullptr ? GroupsView{} : grouping->view()};
-  if (options.window > kShortWindow) return RollLong(windows, environment, fetch);
-  return RunBatches(slabs.size(), ShortWindowWork<Op>{windows}, environment,
-                    static_cast<int>(options.window));
+  const WindowCuts cuts = CutsFor(options.window, slabs.length);
+  const int64_t groups = grouping == nullptr ? 1 : grouping->groups();
+  Windows<Op> windows{op,
+                      options.statistic == Statistic::kMean,
+                      options.min_periods.value_or(options.window),
+                      input.data,
+                      input.dtype,
+                      output.data,
+                      output.dtype,
+                      slabs,
+                      cuts,
+                      {slabs.outer, cuts.RunsIn(slabs.length), slabs.inner},
+                      groups};
+  Buffer first_runs;
+  if (groups > 1) {
+    windows.offsets = grouping->offsets().data();
+    UPSWEEP_ASSIGN_OR_RETURN(const Buffer each,
+                             Buffer::Allocate(groups * sizeof(int64_t), environment));
+    UPSWEEP_RETURN_IF_ERROR(RunBatches(
+        groups, CountRunsWork{cuts, windows.offsets, each.data<int64_t>()}, environment));
+    UPSWEEP_ASSIGN_OR_RETURN(first_runs, SumsBefore(each.data(), DType::kI64, groups, environment));
+    windows.first_runs = first_runs.data<int64_t>();
+    UPSWEEP_ASSIGN_OR_RETURN(windows.runs.length, Fetched(windows.first_runs + groups, fetch));
+  }
+  return TakesTwoPasses(cuts, slabs.length) ? RollInTwoPasses(windows, environment)
+                                            : RunPass<false>(windows, environment);
 }
 
 }  // namespace
@@ -114,11 +169,13 @@ Int128 RollingScratchBytes(const RollingOptions& options, const ConstView& input
                            bool grouped) {
   const Slabs slabs = *SplitAt(input.shape, options.axis);
   Int128 bytes = grouped ? Int128{SizeOf(input.dtype) + SizeOf(output)} * slabs.size() : 0;
-  if (options.window <= kShortWindow || slabs.size() == 0) return bytes;
-  // Each position may be a group, and so a leaf.
-  const int64_t leaves =
-      grouped ? slabs.length : SizesFor(Bounded(options.window)).LeavesIn(slabs.length);
-  bytes += Int128{34} * slabs.outer * leaves * slabs.inner + Int128{grouped ? 18 : 10} * leaves;
+  if (grouped) bytes += Int128{17} * slabs.length;
+  const WindowCuts cuts = CutsFor(options.window, slabs.length);
+  if (TakesTwoPasses(cuts, slabs.length)) {
+    // Each position may be a group, and so a run.
+    const int64_t runs = grouped ? slabs.length : cuts.RunsIn(slabs.length);
+    bytes += (Int128{35} * slabs.outer * slabs.inner + 10) * runs;
+  }
   return bytes + kScratchSlack;
 }
 
@@ -134,12 +191,14 @@ absl::Status Rolling(const RollingOptions& options, const ConstView& input,
     return Invalid("by: it needs a key for each position along the axis");
   if (slabs.size() == 0) return absl::OkStatus();
   const auto roll = [&](const ConstView& from, const MutableView& to) {
+    const auto with = [&](auto op) {
+      return Roll(op, options, from, to, slabs, grouping, environment, fetch);
+    };
     const Statistic statistic = options.statistic;
-    if (statistic == Statistic::kSum || statistic == Statistic::kMean)
-      return Roll(Adding{statistic == Statistic::kMean}, options, from, to, slabs, grouping,
-                  environment, fetch);
-    return Roll(Choosing{statistic == Statistic::kMax ? -1 : 0}, options, from, to, slabs, grouping,
-                environment, fetch);
+    if (statistic == Statistic::kSum || statistic == Statistic::kMean) return with(Adding());
+    const int flip = statistic == Statistic::kMax ? -1 : 0;
+    return IsFloat(from.dtype) && from.dtype != DType::kF64 ? with(Choosing<float>{flip})
+                                                            : with(Choosing<double>{flip});
   };
   if (grouping == nullptr || !grouping->moves()) return roll(input, output);
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer elements,

@@ -1,265 +1,304 @@
 // How windows are folded. This order decides the bits of their sums.
 //
-// A short window is folded from its end. For a long one, a line is cut into blocks of the window's
-// length, so that each window is a suffix of one block and a prefix of the next. Blocks are cut
-// alike into leaves, and scans of the leaves' aggregates give what lies before and after each in
-// its block. So the cost does not grow with the window, and nothing outside it is ever added or
-// taken away.
+// A line is cut into blocks of the window's length, so that each window is a suffix of one block
+// and a prefix of the next. Blocks are cut alike into runs, and runs into leaves. A window is then
+//
+//   (the rest of a leaf + the start of the leaf a block later) + (whole leaves + whole runs).
+//
+// The leaves of a run are folded by doubling, and the runs of a block by a scan. So the cost does
+// not grow with the window, and nothing outside it is ever added or taken away.
 
 #ifndef UPSWEEP_KERNELS_ROLLING_WORK_H_
 #define UPSWEEP_KERNELS_ROLLING_WORK_H_
 
 #include <cstdint>
+#include <limits>
+#include <type_traits>
 
 #include "upsweep/kernels/batches.h"
 #include "upsweep/kernels/group/grouping.h"
-#include "upsweep/kernels/rolling/rolling.h"
 #include "upsweep/kernels/scan.h"
 #include "upsweep/kernels/slabs.h"
 
 namespace upsweep::kernels {
 
-inline constexpr int kShortWindow = 12;
 inline constexpr int kWindowLeaf = 16;
+inline constexpr int kRunLeaves = 32;
 
+// Elements are read as Real. Combine commutes.
 struct Adding {
+  using Real = double;
   using Value = double;
   static constexpr Operator kScan = Operator::kSum;
   static constexpr Value kNothing = 0;
 
-  UPSWEEP_INLINE Value Lift(double x) const { return IsNan(x) ? 0 : x; }
+  UPSWEEP_INLINE Value Lift(Real x) const { return x; }
   UPSWEEP_INLINE Value Combine(Value a, Value b) const { return a + b; }
-  UPSWEEP_INLINE double Finish(Value sum, int64_t count) const {
-    return divides ? sum / static_cast<double>(count) : sum;
-  }
-
-  bool divides;
+  UPSWEEP_INLINE Real Finish(Value sum) const { return sum; }
 };
 
 // Values are integers in the floats' order, or its reverse, so that the zeros have an order too.
+template <class Float>
 struct Choosing {
-  using Value = int64_t;
+  using Real = Float;
+  using Value = std::conditional_t<sizeof(Real) == 4, int32_t, int64_t>;
   static constexpr Operator kScan = Operator::kMin;
-  static constexpr Value kNothing = ~uint64_t{0} >> 1;
+  static constexpr Value kNothing = std::numeric_limits<Value>::max();
 
-  static UPSWEEP_INLINE Value Fold(Value bits) { return bits ^ ((bits >> 63) & kNothing); }
-  UPSWEEP_INLINE Value Lift(double x) const {
-    return IsNan(x) ? +kNothing : Fold(BitCast<Value>(x)) ^ flip;
+  static UPSWEEP_INLINE Value Fold(Value bits) {
+    return bits ^ ((bits >> (8 * sizeof(Value) - 1)) & kNothing);
   }
+  UPSWEEP_INLINE Value Lift(Real x) const { return Fold(BitCast<Value>(x)) ^ flip; }
   UPSWEEP_INLINE Value Combine(Value a, Value b) const { return Min(a, b); }
   // kNothing reads as a NaN.
-  UPSWEEP_INLINE double Finish(Value value, int64_t /*count*/) const {
-    return BitCast<double>(Fold(value ^ flip));
-  }
+  UPSWEEP_INLINE Real Finish(Value value) const { return BitCast<Real>(Fold(value ^ flip)); }
 
   Value flip;  // all ones for the greatest
 };
 
-// The groups lie end to end.
+struct WindowCuts {
+  UPSWEEP_INLINE int run_size() const { return size << leaf_bits; }
+  UPSWEEP_INLINE int64_t RunsIn(int64_t length) const {
+    return length / period * runs + CeilDiv<int64_t>(length % period, run_size());
+  }
+
+  int64_t window;
+  // The window or, if that is short, as many blocks as fit one leaf.
+  int64_t period;
+  // A period has so many runs, of 2^leaf_bits leaves of this size. Its last may be short or empty.
+  int64_t runs;
+  int leaf_bits;
+  int size;
+  // A bit for each element of a leaf, but the first, that starts a block.
+  uint32_t starts;
+};
+
+struct CountRunsWork {
+  template <class Batch>
+  UPSWEEP_INLINE void operator()(const Batch& batch) const {
+    batch.ForEach([&](int /*i*/, int64_t group) {
+      counts[group] = cuts.RunsIn(offsets[group + 1] - offsets[group]);
+    });
+  }
+
+  WindowCuts cuts;
+  const int64_t* offsets;
+  int64_t* counts;
+};
+
+struct WindowRun {
+  int64_t item;
+  int64_t number;  // in its block
+  // Its first element, that one's position in the line, and how many the line has from there on.
+  int64_t first;
+  int64_t position;
+  int64_t left;
+  int extent;  // in a line that goes on
+};
+
+struct WindowLeaf {
+  int64_t first;
+  int count;
+  // A bit for each element that the line has a window before the leaf's.
+  uint32_t earlier;
+};
+
+// An item is a run. If a block has several, a first pass finds their aggregates.
 template <class Op>
 struct Windows {
-  UPSWEEP_INLINE double Finish(typename Op::Value value, int64_t count) const {
-    return count < min_periods ? +kNan : op.Finish(value, count);
+  using Real = typename Op::Real;
+  using Value = typename Op::Value;
+
+  // Of some whole leaves of a run.
+  struct Fold {
+    Value value = Op::kNothing;
+    int count = 0;
+  };
+
+  // What the windows that end in a leaf have of it, and of the leaf a window before.
+  struct Edges {
+    Value values[kWindowLeaf];
+    // A bit for each element that is not missing.
+    uint32_t own_present = 0;
+    uint32_t earlier_present = 0;
+    Fold own;
+    Fold earlier;
+  };
+
+  UPSWEEP_INLINE WindowRun RunOf(int64_t item) const {
+    auto [slab, number, column] = runs.PlaceOf(item);
+    int64_t begin = 0;
+    int64_t end = slabs.length;
+    if (group_count > 1) {
+      const int64_t* firsts = first_runs;
+      const int64_t group =
+          LastAtMost(int64_t{0}, group_count, number, [firsts](int64_t g) { return firsts[g]; });
+      number -= first_runs[group];
+      begin = offsets[group];
+      end = offsets[group + 1];
+    }
+    const int64_t block = cuts.runs == 1 ? number : Quotient(number, cuts.runs);
+    number -= block * cuts.runs;
+    const int64_t in_block = number * cuts.run_size();
+    const int64_t position = block * cuts.period + in_block;
+    return {item,
+            number,
+            (slab * slabs.length + begin + position) * slabs.inner + column,
+            position,
+            end - begin - position,
+            static_cast<int>(Min<int64_t>(cuts.period - in_block, cuts.run_size()))};
+  }
+
+  UPSWEEP_INLINE WindowLeaf LeafOf(const WindowRun& run, int number) const {
+    const int at = number * cuts.size;
+    const int full = Clamp(run.extent - at, 0, cuts.size);
+    const auto up_to = [&](int64_t end) {
+      return static_cast<int>(Clamp<int64_t>(end - at, 0, full));
+    };
+    return {run.first + at * slabs.inner, up_to(run.left),
+            (1U << up_to(run.left + cuts.window)) - (1U << up_to(cuts.window - run.position))};
+  }
+
+  UPSWEEP_INLINE int64_t EarlierFirst(const WindowLeaf& leaf) const {
+    return leaf.first - Min(cuts.window, slabs.length) * slabs.inner;
+  }
+
+  // Reads the elements that have a bit, from `first` on.
+  UPSWEEP_INLINE void Read(int64_t first, uint32_t wanted, Real* x) const {
+    const int64_t step = slabs.inner;
+    LoadBatch(
+        Batch<kWindowLeaf, 1>{0, steps()}, input, input_type,
+        [=](int i, int64_t /*at*/) { return (wanted >> i & 1) != 0 ? first + i * step : 0; }, x);
+  }
+
+  UPSWEEP_INLINE void Write(const WindowLeaf& leaf, const Real* results) const {
+    const int64_t step = slabs.inner;
+    StoreBatch(
+        Batch<kWindowLeaf, 1>{0, leaf.count}, output, output_type,
+        [&](int i, int64_t /*at*/) { return leaf.first + i * step; }, results);
+  }
+
+  // This comes first, with the elements a window before the leaf's.
+  UPSWEEP_INLINE void TakeEarlier(const WindowLeaf& leaf, const Real* x, Edges& edges) const {
+    Value suffix = Op::kNothing;
+    uint32_t present = 0;
+    UPSWEEP_UNROLL
+    for (int i = steps() - 1; i >= 0; --i) {
+      if ((cuts.starts >> (i + 1) & 1) != 0) suffix = Op::kNothing;
+      edges.values[i] = suffix;
+      const bool counts = ((leaf.earlier >> i & 1) != 0) & !IsNan(x[i]);
+      suffix = op.Combine(counts ? op.Lift(x[i]) : +Op::kNothing, suffix);
+      present |= uint32_t{counts} << i;
+    }
+    edges.earlier_present = present;
+    edges.earlier = {suffix, CountOnes(present)};
+  }
+
+  template <bool kFirstPass>
+  UPSWEEP_INLINE void TakeOwn(const WindowLeaf& leaf, const Real* x, Edges& edges) const {
+    Value prefix = Op::kNothing;
+    uint32_t present = 0;
+    UPSWEEP_UNROLL
+    for (int i = 0, end = steps(); i < end; ++i) {
+      if (!kFirstPass && (cuts.starts >> i & 1) != 0) prefix = Op::kNothing;
+      const bool counts = (i < leaf.count) & !IsNan(x[i]);
+      prefix = op.Combine(prefix, counts ? op.Lift(x[i]) : +Op::kNothing);
+      if constexpr (!kFirstPass) edges.values[i] = op.Combine(edges.values[i], prefix);
+      present |= uint32_t{counts} << i;
+    }
+    edges.own_present = present;
+    edges.own = {prefix, CountOnes(present)};
+  }
+
+  UPSWEEP_INLINE Fold Combine(const Fold& a, const Fold& b) const {
+    return {op.Combine(a.value, b.value), a.count + b.count};
+  }
+
+  UPSWEEP_INLINE void Summarise(const WindowRun& run, const Fold& all) const {
+    aggregates[run.item] = all.value;
+    counts[run.item] = static_cast<uint16_t>(all.count);
+    const Slabs::Place place = runs.PlaceOf(run.item);
+    if (place.slab == 0 && place.column == 0) block_starts[place.position] = run.number == 0 ? 1 : 0;
+  }
+
+  // Of the whole runs between a run and the one a window before it.
+  struct Between {
+    Value value = Op::kNothing;
+    int64_t count = 0;
+  };
+
+  UPSWEEP_INLINE Between RunsBefore(const WindowRun& run) const {
+    if (before == nullptr) return {};
+    const bool has_earlier = run.position >= cuts.window;
+    const int64_t back = has_earlier ? cuts.runs - 1 : run.number;
+    const Value rest = has_earlier ? after[run.item - cuts.runs * runs.inner] : +Op::kNothing;
+    // Counts are exact, so they can be subtracted.
+    return {op.Combine(rest, before[run.item]),
+            counted[run.item] - counted[run.item - back * runs.inner]};
+  }
+
+  // `leaves` has the run's that come before the leaf, and those after it a window before.
+  UPSWEEP_INLINE void Complete(const Edges& edges, const Fold& leaves, const Between& between,
+                               Real* results) const {
+    const Value middle = op.Combine(leaves.value, between.value);
+    const uint32_t one_block = (1U << Min<int64_t>(cuts.window, kWindowLeaf)) - 1;
+    const int64_t count =
+        between.count + leaves.count + CountOnes(edges.earlier_present & one_block);
+    const auto gain_by = [&](int i) {
+      const uint32_t so_far = (2U << i) - 1;
+      return CountOnes(edges.own_present & so_far) - CountOnes(edges.earlier_present & so_far);
+    };
+    UPSWEEP_UNROLL
+    for (int i = 0, end = steps(); i < end; ++i) results[i] = op.Finish(op.Combine(edges.values[i], middle));
+    if (std::is_same_v<Op, Adding> && divides) {
+      UPSWEEP_UNROLL
+      for (int i = 0, end = steps(); i < end; ++i) results[i] /= static_cast<Real>(count + gain_by(i));
+    }
+    if (edges.own_present == edges.earlier_present && count >= min_periods) return;
+    UPSWEEP_UNROLL
+    for (int i = 0, end = steps(); i < end; ++i) {
+      if (count + gain_by(i) < min_periods) results[i] = static_cast<Real>(kNan);
+    }
+  }
+
+  // A GPU's registers can only be indexed by constants.
+  UPSWEEP_INLINE int steps() const {
+#ifdef __CUDA_ARCH__
+    return kWindowLeaf;
+#else
+    return cuts.size;
+#endif
   }
 
   Op op;
+  bool divides;
+  int64_t min_periods;
   const void* input;
   DType input_type;
   void* output;
   DType output_type;
   Slabs slabs;
-  int64_t window;
-  int64_t min_periods;
-  // The view is not read if there is one group.
+  WindowCuts cuts;
+  Slabs runs;
+  // The groups lie end to end. These lists are not read if there is one.
   int64_t group_count;
-  GroupsView groups;
-};
-
-template <class Op>
-struct ShortWindowWork : Windows<Op> {
-  template <class Batch>
-  UPSWEEP_INLINE void operator()(const Batch& batch) const {
-    const Windows<Op>& all = *this;
-    typename Op::Value folds[Batch::kSize];
-    int counts[Batch::kSize];
-    int reach[Batch::kSize];
-    all.slabs.ForPlaces(batch, [&](int i, int64_t /*element*/, Slabs::Place at) {
-      int64_t position = at.position;
-      if (all.group_count > 1) position -= all.groups.offsets[all.groups.starts.NumberOf(position)];
-      reach[i] = static_cast<int>(Min<int64_t>(position, kShortWindow));
-      folds[i] = Op::kNothing;
-      counts[i] = 0;
-    });
-    double x[Batch::kSize];
-    for (int back = 0; back < all.window; ++back) {
-      const int64_t distance = back * all.slabs.inner;
-      LoadBatch(
-          batch, all.input, all.input_type,
-          [&](int i, int64_t element) { return back <= reach[i] ? element - distance : element; },
-          x);
-      batch.ForAll([&](int i, int64_t) {
-        const double value = back <= reach[i] ? x[i] : +kNan;
-        folds[i] = all.op.Combine(folds[i], all.op.Lift(value));
-        counts[i] += IsNan(value) ? 0 : 1;
-      });
-    }
-    batch.ForAll([&](int i, int64_t) { x[i] = all.Finish(folds[i], counts[i]); });
-    StoreBatch(batch, all.output, all.output_type, InOrder(), x);
-  }
-};
-
-struct LeafSizes {
-  UPSWEEP_INLINE int64_t LeavesIn(int64_t length) const {
-    return length / window * per_block + CeilDiv<int64_t>(length % window, size);
-  }
-
-  int64_t window;
-  int size;  // the last of a block may be shorter
-  int64_t per_block;
-};
-
-struct CountLeavesWork {
-  template <class Batch>
-  UPSWEEP_INLINE void operator()(const Batch& batch) const {
-    batch.ForEach([&](int /*i*/, int64_t group) {
-      counts[group] = sizes.LeavesIn(offsets[group + 1] - offsets[group]);
-    });
-  }
-
-  LeafSizes sizes;
   const int64_t* offsets;
-  int64_t* counts;
-};
-
-struct Leaf {
-  int64_t item;
-  int64_t first;  // its first element
-  int count;
-  // The length of the leaf at its place in the block before, or 0 if there is none.
-  int earlier;
-  int64_t number;  // in its block
-};
-
-// An item is a leaf. The first pass finds their aggregates, and the second gives the results.
-template <class Op, bool kSecondPass>
-struct LongWindowWork : Windows<Op> {
-  using Value = typename Op::Value;
-  static constexpr int kGpuBatch = 1;
-
-  UPSWEEP_INLINE Leaf LeafOf(int64_t item) const {
-    const Windows<Op>& all = *this;
-    auto [slab, number, column] = leaves.PlaceOf(item);
-    int64_t begin = 0;
-    int64_t end = all.slabs.length;
-    if (all.group_count > 1) {
-      const int64_t* firsts = first_leaves;
-      const int64_t group = LastAtMost(int64_t{0}, all.group_count, number,
-                                       [firsts](int64_t g) { return firsts[g]; });
-      number -= first_leaves[group];
-      begin = all.groups.offsets[group];
-      end = all.groups.offsets[group + 1];
-    }
-    const int64_t block = Quotient(number, sizes.per_block);
-    number -= block * sizes.per_block;
-    const int64_t position = begin + block * all.window + number * sizes.size;
-    const int64_t full = Min<int64_t>(sizes.size, all.window - number * sizes.size);
-    return {item, (slab * all.slabs.length + position) * all.slabs.inner + column,
-            static_cast<int>(Min(full, end - position)), block > 0 ? static_cast<int>(full) : 0,
-            number};
-  }
-
-  // `own` has the leaf's elements.
-  template <class Elements>
-  UPSWEEP_INLINE void Summarise(const Leaf& leaf, const Elements& own) const {
-    Value fold = Op::kNothing;
-    int count = 0;
-    UPSWEEP_UNROLL
-    for (int i = 0; i < kWindowLeaf; ++i) {
-      const double x = i < leaf.count ? own[i] : +kNan;
-      fold = this->op.Combine(fold, this->op.Lift(x));
-      count += IsNan(x) ? 0 : 1;
-    }
-    aggregates[leaf.item] = fold;
-    counts[leaf.item] = count;
-    if (leaf.first < this->slabs.length * this->slabs.inner &&
-        leaves.PlaceOf(leaf.item).column == 0)
-      block_starts[Quotient(leaf.item, leaves.inner)] = leaf.number == 0 ? 1 : 0;
-  }
-
-  // Replaces the elements of `own` with their results. `earlier` has those a window before.
-  template <class Elements>
-  UPSWEEP_INLINE void Complete(const Leaf& leaf, Elements& own, const Elements& earlier) const {
-    const Op& how = this->op;
-    // The counts of whole leaves are exact, so they can be subtracted.
-    const int64_t back = leaf.earlier > 0 ? sizes.per_block - 1 : leaf.number;
-    int64_t count = counted[leaf.item] - counted[leaf.item - back * leaves.inner];
-    Value suffix =
-        leaf.earlier > 0 ? after[leaf.item - sizes.per_block * leaves.inner] : +Op::kNothing;
-    Value suffixes[kWindowLeaf];
-    uint32_t present = 0;
-    UPSWEEP_UNROLL
-    for (int i = kWindowLeaf - 1; i >= 0; --i) {
-      suffixes[i] = suffix;
-      const double x = i < leaf.earlier ? earlier[i] : +kNan;
-      suffix = how.Combine(how.Lift(x), suffix);
-      present |= uint32_t{!IsNan(x)} << i;
-    }
-    count += CountOnes(present);
-    Value prefix = before[leaf.item];
-    UPSWEEP_UNROLL
-    for (int i = 0; i < kWindowLeaf; ++i) {
-      if (i >= leaf.count) break;
-      const double x = own[i];
-      prefix = how.Combine(prefix, how.Lift(x));
-      count += (IsNan(x) ? 0 : 1) - static_cast<int>((present >> i) & 1);
-      own[i] = this->Finish(how.Combine(suffixes[i], prefix), count);
-    }
-  }
-
-  template <class Items>
-  UPSWEEP_INLINE void operator()(const Items& items) const {
-    const Windows<Op>& all = *this;
-    items.ForEach([&](int /*i*/, int64_t item) {
-      const Leaf leaf = LeafOf(item);
-      const Batch<kWindowLeaf, 1> batch{0, leaf.count};
-      const auto from = [&](int64_t first) {
-        return [first, step = all.slabs.inner](int /*i*/, int64_t at) { return first + at * step; };
-      };
-      double own[kWindowLeaf] = {};
-      LoadBatch(batch, all.input, all.input_type, from(leaf.first), own);
-      if constexpr (kSecondPass) {
-        double earlier[kWindowLeaf] = {};
-        if (leaf.earlier > 0) {
-          LoadBatch(Batch<kWindowLeaf, 1>{0, leaf.earlier}, all.input, all.input_type,
-                    from(leaf.first - all.window * all.slabs.inner), earlier);
-        }
-        Complete(leaf, own, earlier);
-        StoreBatch(batch, all.output, all.output_type, from(leaf.first), own);
-      } else {
-        Summarise(leaf, own);
-      }
-    });
-  }
-
-  LeafSizes sizes;
-  Slabs leaves;
-  const int64_t* first_leaves;  // of each group
+  const int64_t* first_runs;
 
   // The first pass writes these. The starts are for one line, and the rest for each item.
   uint8_t* block_starts;
   Value* aggregates;
-  uint8_t* counts;
-  // The second reads these: the folds of the leaves around it in its block, and how many values its
-  // line has before it.
+  uint16_t* counts;
+  // The second reads these, unless they are null: the folds of the runs around one in its block,
+  // and how many values its line has before it.
   const Value* before;
   const Value* after;
   const int64_t* counted;
 };
 
 namespace cuda {
-// For lines whose elements are adjacent.
-template <class Op, bool kSecondPass>
-absl::Status RunOnRows(const LongWindowWork<Op, kSecondPass>& work, const Environment& environment);
+template <bool kFirstPass, class Op>
+absl::Status RunWindows(const Windows<Op>& windows, const Environment& environment);
 }  // namespace cuda
 
 }  // namespace upsweep::kernels

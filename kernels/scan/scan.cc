@@ -33,6 +33,10 @@ absl::Status CheckOperator(Operator op, const ScanOptions& options, const ScanOp
     return Invalid("alpha: ", traits.name, traits.takes_alpha ? " needs it" : " takes none");
   }
   if (options.adjust && !traits.takes_alpha) return Invalid("adjust: it is only for ewma");
+  if (options.lagged && (!operands.coefficients || operands.init || operands.totals ||
+                         options.exclusive || options.include_initial || options.skip_nan ||
+                         operands.piece.carry_in != nullptr || operands.piece.carry_out != nullptr))
+    return Invalid("lagged: it is only for a plain recurrence with a tensor of coefficients");
   const double alpha = options.alpha.value_or(1);
   const bool in_range = alpha > 0 && alpha <= 1;
   return in_range ? absl::OkStatus() : Invalid("alpha: ", alpha, " must be above 0 and at most 1");
@@ -137,7 +141,8 @@ absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& o
                            .has_coefficients = operands.coefficients.has_value(),
                            .coefficient = options.coefficient.value_or(1),
                            .alpha = options.alpha.value_or(1),
-                           .adjust = options.adjust});
+                           .adjust = options.adjust,
+ .lagged = options.lagged});
   UPSWEEP_ASSIGN_OR_RETURN(const PreparedScan prepared,
                            PrepareScan(options, operands, environment));
   if (environment.backend == Backend::kCpu) {

@@ -46,7 +46,7 @@ StateFields FieldsOf(const ScanForm& form) {
   const ScanOptions& options = form.options;
   // This does not compile while an option is missing.
   const auto& [axis, exclusive, reverse, include_initial, skip_nan, wrap, coefficient, alpha,
-               adjust] = options;
+               adjust, lagged] = options;
   StateFields fields = {{"kind", "scan"},
                         {"op", TraitsOf(form.op).name},
                         {"input", Name(form.input)},
@@ -98,6 +98,7 @@ absl::Status ScanForm::Check(bool wants_indices, bool has_state) const {
     return Invalid("indices: with a state they do not go with reverse, as they count from the ",
                    "line's start, which comes last");
   }
+  if (options.lagged) return Invalid("lagged: it does not go with a state");
   if (has_state && options.include_initial)
     return Invalid("include_initial: it is for the first part, and does not go with a state");
   return CheckStateBytes(StateBytes(1));

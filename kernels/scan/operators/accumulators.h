@@ -9,6 +9,7 @@
 #include "upsweep/kernels/scan/operators/adjusted_ewma.h"
 #include "upsweep/kernels/scan/operators/ewma.h"
 #include "upsweep/kernels/scan/operators/extremum.h"
+#include "upsweep/kernels/scan/operators/lagged_recurrence.h"
 #include "upsweep/kernels/scan/operators/logsumexp.h"
 #include "upsweep/kernels/scan/operators/prod.h"
 #include "upsweep/kernels/scan/operators/recurrence.h"
@@ -20,7 +21,7 @@ namespace upsweep::kernels {
 using Accumulator =
     std::variant<FloatSum<false>, IntegerSum, FloatProd<false>, IntegerProd, FloatExtremum,
                  IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence<false>,
-                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma, AdjustedEwma>;
+                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma, AdjustedEwma, LaggedRecurrence>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
@@ -40,6 +41,7 @@ inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
       return config.output == DType::kF64 ? Accumulator(LogSumExp<WideExpSum>(config))
                                           : LogSumExp<NarrowExpSum>(config);
     case Operator::kRecurrence:
+      if (config.lagged) return LaggedRecurrence(config);
       return config.skip_nan ? Accumulator(Recurrence<true>(config)) : Recurrence<false>(config);
     case Operator::kEwma:
       return config.adjust ? Accumulator(AdjustedEwma(config)) : Ewma(config);

@@ -23,6 +23,7 @@ struct OperatorConfig {
   double coefficient;
   double alpha;
   bool adjust;
+  bool lagged;
 };
 
 // The types for which an operator gets GPU kernels of their own. They serve scans whose operands

@@ -48,9 +48,9 @@ std::optional<OptionsKey> ScanStep::MergeKey(const Job& job) const {
   if (shapes.inner != 1 || coefficients || form || job.elements == 0) return std::nullopt;
   // This does not compile while an option is missing. The axis is last in every merged scan.
   const auto& [axis, exclusive, reverse, include_initial, skip_nan, wrap, coefficient, alpha,
-               adjust] = options;
+               adjust, lagged] = options;
   return MakeKey(op, job.tensors[input].dtype, dtype, exclusive, reverse, include_initial, skip_nan,
-                 wrap, coefficient.value_or(0), alpha.value_or(0), adjust, init.has_value(),
+                 wrap, coefficient.value_or(0), alpha.value_or(0), adjust, lagged, init.has_value(),
                  output.has_value(), indices.has_value(), totals.has_value());
 }
 

@@ -13,7 +13,7 @@ INVALID, OVERFLOW, NO_MEMORY = 1, 2, 3
 # As the header numbers them.
 OPERATORS = ("sum", "prod", "min", "max", "logsumexp", "recurrence", "ewma")
 SUM, PROD, MIN, MAX, LOGSUMEXP, RECURRENCE, EWMA = range(len(OPERATORS))
-REVERSE, EXCLUSIVE, INCLUDE_INITIAL, SKIP_NAN, WRAP, ADJUST = (1 << bit for bit in range(6))
+REVERSE, EXCLUSIVE, INCLUDE_INITIAL, SKIP_NAN, WRAP, ADJUST, LAGGED = (1 << bit for bit in range(7))
 HALF_OPEN, ABSOLUTE, PER_ROW, HAS_RANGE, UNIT_BINS = (1 << bit for bit in range(5))
 METHODS = ("linear", "lower", "higher", "nearest", "midpoint", "inverted_cdf")
 

@@ -16,6 +16,7 @@ from upsweep._library import (
     EWMA,
     EXCLUSIVE,
     INCLUDE_INITIAL,
+    LAGGED,
     LOGSUMEXP,
     MAX,
     MIN,
@@ -64,7 +65,7 @@ def _sum(case: _Case) -> _Found:
 def _prod(case: _Case) -> _Found:
     """Nothing is divided, so it is right at zeros."""
     lines, a = case.lines, case.arguments
-    flow = lines.adjoint(case.grad, lines.onward(a.x, case.dtype), _WIDE)
+    flow = lines.adjoint(case.grad, a.x, _WIDE)
     start = 1.0 if a.init is None else a.init
     return _Found(lines.times_earlier(flow, case.y, start, case.dtype), _carried(lines, flow, a.x))
 
@@ -72,15 +73,14 @@ def _prod(case: _Case) -> _Found:
 def _extreme(case: _Case) -> _Found:
     lines = case.lines
     passed = case.indices != lines.own_indices()
-    flow = lines.adjoint(case.grad, lines.onward(passed, case.grad.dtype), case.dtype)
+    flow = lines.adjoint(case.grad, passed, case.dtype)
     return _Found(flow.masked_fill(passed, 0), _carried(lines, flow, passed))
 
 
 def _logsumexp(case: _Case) -> _Found:
     lines, a, y = case.lines, case.arguments, case.y
-    flow = lines.adjoint(
-        case.grad, term(y, None, _WIDE, exponent=y, dim=a.dim, lag=lines.step), _WIDE
-    )
+    onward = term(y, None, _WIDE, exponent=y, dim=a.dim, lag=lines.step)
+    flow = lines.scan(RECURRENCE, case.grad, _WIDE, onward, backwards=True)
 
     def for_init() -> Tensor:
         init = lines.init_at_starts(a.init)
@@ -92,13 +92,16 @@ def _logsumexp(case: _Case) -> _Found:
 def _recurrence(case: _Case) -> _Found:
     lines, a = case.lines, case.arguments
     if a.coefficients is None:
-        flow = lines.adjoint(case.grad, a.parameter, case.dtype)
+        flow = lines.scan(RECURRENCE, case.grad, case.dtype, a.parameter, backwards=True)
         return _Found(
             flow, lambda: _carried(lines, flow, flow.new_full((), a.parameter, dtype=_WIDE))()
         )
-    flow = lines.adjoint(case.grad, lines.onward(a.coefficients, a.coefficients.dtype), case.dtype)
+    dtype = torch.promote_types(a.coefficients.dtype, case.dtype)
+    if a.flags & LAGGED:  # It has no init.
+        flow = lines.scan(RECURRENCE, case.grad, case.dtype, a.coefficients, backwards=True)
+        return _Found(flow, lambda: flow, lambda: lines.later(flow, dtype, case.y))
+    flow = lines.adjoint(case.grad, a.coefficients, case.dtype)
     start = 0.0 if a.init is None else a.init
-    dtype = torch.promote_types(a.coefficients.dtype, flow.dtype)
     return _Found(
         flow,
         _carried(lines, flow, a.coefficients),
@@ -120,7 +123,7 @@ def _ewma(case: _Case) -> _Found:
     left = left.where(left > 1e-300, 0)  # PyTorch's division may flush subnormals.
     own = torch.full_like(left, 1 if adjusts else a.parameter)
     kept = (left / (own + left)).where(present, 1)
-    flow = lines.adjoint(case.grad, lines.onward(kept, _WIDE), _WIDE)
+    flow = lines.adjoint(case.grad, kept, _WIDE)
     return _Found(
         term((own / (own + left)).where(present, 0), flow, case.dtype), _carried(lines, flow, kept)
     )
@@ -188,7 +191,7 @@ def _backward(ctx: Any, grad: Tensor | None, _: Any) -> tuple[Tensor | None, ...
         return grad.to(ctx.x_type) if wants_x else None, *nothing, *(None,) * 7
     if a.flags & EXCLUSIVE:
         direct = lines.at_starts(grad) if wants_init else None
-        grad = lines.later(grad)
+        grad = lines.later(grad, grad.dtype)
 
     rule, identity = _RULES[a.op]
     skipped = None

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from upsweep._library import RECURRENCE, REVERSE, SUM
+from upsweep._library import LAGGED, RECURRENCE, REVERSE, SUM
 from upsweep.torch._scan import Arguments, scan, shape_of_lines
 from upsweep.torch._term import term
 
@@ -37,20 +37,14 @@ class Lines:
         factors = (coefficient, 0.0) if isinstance(coefficient, Tensor) else (None, coefficient)
         return scan(x, factors[0], init, a.offsets, resets, op, a.dim, flags, factors[1], dtype)[0]
 
-    def adjoint(self, grad: Tensor, onward: Tensor | float, dtype: torch.dtype) -> Tensor:
-        """The gradient of each running value, given how much the next one depends on it."""
-        return self.scan(RECURRENCE, grad, dtype, onward, backwards=True)
+    def adjoint(self, grad: Tensor, carried: Tensor, dtype: torch.dtype) -> Tensor:
+        """The gradient of each running value, given how much each depends on the one before."""
+        carried = carried if carried.is_floating_point() else carried.to(dtype)
+        return self.scan(RECURRENCE, grad, dtype, carried, flags=LAGGED, backwards=True)
 
-    def onward(self, carried: Tensor, dtype: torch.dtype) -> Tensor:
-        """The next element's value of a tensor that broadcasts. A line's last has any value."""
-        carried = self._aligned(carried)
-        if carried.shape[self._dim] == 1:
-            return carried.to(dtype)
-        return term(carried, None, dtype, dim=self._dim, lag=self.step)
-
-    def later(self, x: Tensor) -> Tensor:
-        """The next element's value, and 0 at a line's end."""
-        shifted = term(x, None, x.dtype, dim=self._dim, lag=self.step)
+    def later(self, x: Tensor, dtype: torch.dtype, scale: Tensor | None = None) -> Tensor:
+        """scale[i] * x[i + 1], and 0 at a line's end."""
+        shifted = term(x, scale, dtype, dim=self._dim, lag=self.step)
         return shifted.masked_fill(self.ends(), 0) if self._is_cut else shifted
 
     def times_earlier(
