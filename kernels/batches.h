@@ -23,6 +23,7 @@
 namespace upsweep::kernels {
 
 // Up to kSize items, kStep apart. A GPU's thread takes every 256th, so that a warp's are adjacent.
+// Its batches are all full, so that no branch keeps their reads from being under way together.
 template <int kItems, int kApart>
 struct Batch {
   static constexpr int kSize = kItems;
@@ -41,18 +42,6 @@ struct Batch {
 #endif
   }
 
-  // For work without side effects. A GPU fills the batch up by repeating its first item, so that no
-  // branch keeps the reads from being under way together.
-  template <class Visit>
-  UPSWEEP_INLINE void ForAll(const Visit& visit) const {
-#ifdef __CUDA_ARCH__
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) visit(i, first + (i < count ? i * kStep : 0));
-#else
-    ForEach(visit);
-#endif
-  }
-
   int64_t first;
   int count;  // at least 1
 };
@@ -62,7 +51,7 @@ template <class Batch, class OffsetOf, class Value>
 UPSWEEP_INLINE void LoadBatch(const Batch& batch, const void* data, DType dtype,
                               const OffsetOf& offset_of, Value* values) {
   VisitDType(dtype, [&]<class T>(T) {
-    batch.ForAll([&](int i, int64_t item) {
+    batch.ForEach([&](int i, int64_t item) {
       if constexpr (kLoads<Value, T>) {
         values[i] = Widen<Value>(static_cast<const T*>(data)[offset_of(i, item)]);
       } else {

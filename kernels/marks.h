@@ -41,7 +41,7 @@ struct MarksView {
 struct IsFlagged {
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch, bool* flags) const {
-    batch.ForAll([&](int i, int64_t position) { flags[i] = mask[position] != 0; });
+    batch.ForEach([&](int i, int64_t position) { flags[i] = mask[position] != 0; });
   }
 
   const uint8_t* mask;
@@ -50,17 +50,36 @@ struct IsFlagged {
 // `test(batch, flags)` sets a flag for each item.
 template <class Test>
 struct MarkWork {
-  // On a GPU an item is a position, and they are rounded up to whole words. The CPU's are words.
+  static constexpr int kGpuBatch = 1;
+
+  // An item is a word. On a GPU a warp makes its words together, so they are rounded up to 32.
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
 #ifdef __CUDA_ARCH__
-    bool flags[Batch::kSize] = {};
-    const int count = batch.count - (batch.first + (batch.count - 1) * Batch::kStep >= length);
-    if (count > 0) test(Batch{batch.first, count}, flags);
-    batch.ForEach([&](int i, int64_t position) {
-      const uint32_t word = __ballot_sync(~0U, flags[i] && i < count);
-      if (position % kMarksPerWord == 0) Put(position / kMarksPerWord, word);
-    });
+    const int lane = static_cast<int>(batch.first & 31);
+    const int64_t first = (batch.first - lane) * kMarksPerWord;
+    uint32_t word = 0;
+    const auto vote = [&](int row, bool flag) {
+      const uint32_t votes = __ballot_sync(~0U, flag);
+      if (row == lane) word = votes;
+    };
+    if (first + 32 * kMarksPerWord <= length) {
+      UPSWEEP_UNROLL
+      for (int row = 0; row < 32; row += 16) {
+        bool flags[16];
+        test(kernels::Batch<16, kMarksPerWord>{first + row * kMarksPerWord + lane, 16}, flags);
+        UPSWEEP_UNROLL
+        for (int i = 0; i < 16; ++i) vote(row + i, flags[i]);
+      }
+    } else {
+      for (int row = 0; first + row * kMarksPerWord < length; ++row) {
+        const int64_t position = first + row * kMarksPerWord + lane;
+        bool flag = false;
+        if (position < length) test(kernels::Batch<1, 1>{position, 1}, &flag);
+        vote(row, flag);
+      }
+    }
+    if (batch.first * kMarksPerWord < length) Put(batch.first, word);
 #else
     batch.ForEach([&](int /*i*/, int64_t number) {
       const int64_t first = number * kMarksPerWord;
@@ -118,7 +137,7 @@ class Marks {
     const MarkWork<Test> work{test, length, marks.bits_.data<uint32_t>(), counts.data<uint8_t>()};
     const bool on_cpu = environment.backend == Backend::kCpu;
     UPSWEEP_RETURN_IF_ERROR(
-        RunBatches(on_cpu ? words : words * kMarksPerWord, work, environment, kMarksPerWord));
+        RunBatches(on_cpu ? words : CeilDiv<int64_t>(words, 32) * 32, work, environment, kMarksPerWord));
     UPSWEEP_ASSIGN_OR_RETURN(marks.before_,
                              SumsBefore(counts.data(), DType::kU8, words, environment));
     return marks;

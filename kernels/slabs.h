@@ -28,16 +28,16 @@ struct Slabs {
     return {slab, slice - slab * length, element - slice * inner};
   }
 
-  // Calls visit(i, element, place) as the batch's ForAll would. The divisions branch, so they come
+  // Calls visit(i, element, place) as the batch's ForEach would. The divisions branch, so they come
   // first, and do not keep the visits' reads apart.
   template <class Batch, class Visit>
   UPSWEEP_INLINE void ForPlaces(const Batch& batch, const Visit& visit) const {
     if (outer == 1 && inner == 1) {
-      return batch.ForAll([&](int i, int64_t element) { visit(i, element, Place{0, element, 0}); });
+      return batch.ForEach([&](int i, int64_t element) { visit(i, element, Place{0, element, 0}); });
     }
     Place places[Batch::kSize];
-    batch.ForAll([&](int i, int64_t element) { places[i] = PlaceOf(element); });
-    batch.ForAll([&](int i, int64_t element) { visit(i, element, places[i]); });
+    batch.ForEach([&](int i, int64_t element) { places[i] = PlaceOf(element); });
+    batch.ForEach([&](int i, int64_t element) { visit(i, element, places[i]); });
   }
 
   int64_t outer = 1;

@@ -93,7 +93,7 @@ struct KeyReader {
     const KeyOrder<uint64_t> own = order;
     VisitUnsigned(bytes, [&]<class Word>(Word) {
       const auto* words = static_cast<const Word*>(data);
-      batch.ForAll([&](int i, int64_t item) { keys[i] = own.KeyOf(words[offset_of(i, item)]); });
+      batch.ForEach([&](int i, int64_t item) { keys[i] = own.KeyOf(words[offset_of(i, item)]); });
     });
   }
 

@@ -19,7 +19,7 @@ struct Coordinate {
   UPSWEEP_INLINE void Load(const Batch& batch, const Visit& visit) const {
     VisitDType(dtype, [&]<class T>(T) {
       T elements[Batch::kSize];
-      batch.ForAll([&](int i, int64_t sample) {
+      batch.ForEach([&](int i, int64_t sample) {
         elements[i] = static_cast<const T*>(plan.data)[sample * step];
       });
       visit(elements);
@@ -38,10 +38,10 @@ struct RangeWork {
   UPSWEEP_INLINE void operator()(const Batch& batch, Span& all) const {
     Sample samples[Batch::kSize];
     of.Load(batch, [&](const auto* elements) {
-      batch.ForAll([&](int i, int64_t) { samples[i] = SampleOf(elements[i], of.plan.absolute); });
+      batch.ForEach([&](int i, int64_t) { samples[i] = SampleOf(elements[i], of.plan.absolute); });
     });
     if (of.plan.edges_per_row == 0)
-      return batch.ForAll([&](int i, int64_t) { all.Cover(samples[i]); });
+      return batch.ForEach([&](int i, int64_t) { all.Cover(samples[i]); });
     batch.ForEach([&](int i, int64_t sample) {
       Span own;
       own.Cover(samples[i]);
@@ -105,7 +105,7 @@ struct JointCells {
 
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch, int32_t* cells) const {
-    batch.ForAll([&](int i, int64_t) { cells[i] = 0; });
+    batch.ForEach([&](int i, int64_t) { cells[i] = 0; });
     int32_t so_far = 1;
     UPSWEEP_NO_UNROLL
     for (int dimension = 0; dimension < dimensions; ++dimension) {
@@ -113,10 +113,10 @@ struct JointCells {
       int32_t slots[Batch::kSize];
       of.Load(batch, [&]<class T>(const T* elements) {
         const Binner<T> binner(of.plan, 0);
-        batch.ForAll([&](int i, int64_t) { slots[i] = binner.SlotOf(elements[i]); });
+        batch.ForEach([&](int i, int64_t) { slots[i] = binner.SlotOf(elements[i]); });
       });
       const int32_t bins = of.plan.bins;
-      batch.ForAll([&](int i, int64_t) {
+      batch.ForEach([&](int i, int64_t) {
         const bool outside = (cells[i] == so_far) | (slots[i] == 0) | (slots[i] > bins);
         const int32_t cell = outside ? so_far * bins : cells[i] * bins + slots[i] - 1;
         cells[i] = ((cells[i] < 0) | (slots[i] == bins + 2)) ? -1 : cell;
@@ -138,7 +138,7 @@ struct GroupCells {
     const TargetPlan& plan = of.plan;
     of.Load(batch, [&]<class T>(const T* elements) {
       const Binner<T> common(plan, 0);
-      batch.ForAll([&](int i, int64_t sample) {
+      batch.ForEach([&](int i, int64_t sample) {
         const int64_t row = groups.GroupOf(sample);
         const int32_t slot =
             (plan.edges_per_row == 0 ? common : Binner<T>(plan, row)).SlotOf(elements[i]);

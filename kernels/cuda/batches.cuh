@@ -20,15 +20,20 @@ template <class Work>
   requires requires { Work::kGpuBatch; }
 inline constexpr int kBatchSizeOf<Work> = Work::kGpuBatch;
 
-// Calls visit(batch) for each of this thread's batches. The blocks take tiles of them in turn.
+// Calls visit(batch) for each of this thread's batches. The blocks take tiles of them in turn, and
+// then the rest in batches of one.
 template <int kSize, int kThreads = kBatchThreads, class Visit>
 __device__ __forceinline__ void ForBatches(int64_t items, const Visit& visit) {
-  constexpr int64_t kTile = kSize * kThreads;
-  for (int64_t first = blockIdx.x * kTile + threadIdx.x; first < items;
-       first += gridDim.x * kTile) {
-    const int left = static_cast<int>(Min(items - first, kTile));
-    visit(Batch<kSize, kThreads>{first, CeilDiv(left, kThreads)});
-  }
+  constexpr uint64_t kTile = kSize * kThreads;
+  const auto tiles = static_cast<int64_t>(items / kTile);
+  int64_t tile = blockIdx.x;
+  UPSWEEP_NO_UNROLL
+  for (; tile < tiles; tile += gridDim.x)
+    visit(Batch<kSize, kThreads>{static_cast<int64_t>(tile * kTile + threadIdx.x), kSize});
+  UPSWEEP_NO_UNROLL
+  for (int64_t item = tiles * kTile + (tile - tiles) * kThreads + threadIdx.x; item < items;
+       item += int64_t{gridDim.x} * kThreads)
+    visit(Batch<1, kThreads>{item, 1});
 }
 
 template <class Work>
@@ -47,7 +52,8 @@ template <class Work>
 absl::Status LaunchBatches(int64_t items, const Work& work, const Environment& environment) {
   // Reports meet in a few words, so they should be few.
   constexpr int64_t kMostBlocks = TakesNotes<Work> ? 1 << 11 : 1 << 30;
-  const int64_t tiles = CeilDiv<int64_t>(items, kBatchSizeOf<Work> * kBatchThreads);
+  constexpr int64_t kTile = kBatchSizeOf<Work> * kBatchThreads;
+  const int64_t tiles = items / kTile + CeilDiv<int64_t>(items % kTile, kBatchThreads);
   return Launch(BatchKernel<Work>, {Min(tiles, kMostBlocks), kBatchThreads}, environment, items,
                 work);
 }

@@ -35,10 +35,10 @@ struct ElementwisePlan {
     }
     int64_t offsets[Batch::kSize];
     if (in_one_run) {
-      batch.ForAll(
+      batch.ForEach(
           [&](int i, int64_t item) { offsets[i] = start + (item - batch.first) * operand.step; });
     } else {
-      batch.ForAll([&](int i, int64_t item) { offsets[i] = offset_of(item); });
+      batch.ForEach([&](int i, int64_t item) { offsets[i] = offset_of(item); });
     }
     LoadBatch(
         batch, operand.data, operand.dtype, [&](int i, int64_t /*item*/) { return offsets[i]; },
@@ -50,14 +50,14 @@ struct ElementwisePlan {
   UPSWEEP_INLINE void LoadAll(const Batch& batch, Value* x, Value* y) const {
     Load(batch, input, x);
     if (other.data == nullptr) {
-      batch.ForAll([&](int i, int64_t) { y[i] = {}; });
+      batch.ForEach([&](int i, int64_t) { y[i] = {}; });
     } else {
       Load(batch, other, y);
     }
     if (function != Function::kWhere) return;
     uint64_t flags[Batch::kSize];
     Load(batch, condition, flags);
-    batch.ForAll([&](int i, int64_t) { x[i] = flags[i] != 0 ? x[i] : y[i]; });
+    batch.ForEach([&](int i, int64_t) { x[i] = flags[i] != 0 ? x[i] : y[i]; });
   }
 
   template <class Value>
@@ -69,7 +69,7 @@ struct ElementwisePlan {
   template <class Batch, class Fits>
   UPSWEEP_INLINE void Check(const Batch& batch, const Fits& fits) const {
     uint64_t first = kNoFlaw;
-    batch.ForAll([&](int i, int64_t item) {
+    batch.ForEach([&](int i, int64_t item) {
       if (!fits(i)) first = Min<uint64_t>(first, first_position + item);
     });
     if (first != kNoFlaw && flaw != nullptr) AtomicLower(flaw, first);
@@ -97,16 +97,16 @@ struct FloatWork : ElementwisePlan {
     double y[Batch::kSize];
     LoadAll(batch, x, y);
     if (IsFloat(dtype)) {
-      if (function == Function::kAdd) batch.ForAll([&](int i, int64_t) { x[i] += y[i]; });
-      if (function == Function::kSubtract) batch.ForAll([&](int i, int64_t) { x[i] -= y[i]; });
-      if (function == Function::kMultiply) batch.ForAll([&](int i, int64_t) { x[i] *= y[i]; });
-      if (function == Function::kDivide) batch.ForAll([&](int i, int64_t) { x[i] /= y[i]; });
-      if (function == Function::kNegate) batch.ForAll([&](int i, int64_t) { x[i] = -x[i]; });
+      if (function == Function::kAdd) batch.ForEach([&](int i, int64_t) { x[i] += y[i]; });
+      if (function == Function::kSubtract) batch.ForEach([&](int i, int64_t) { x[i] -= y[i]; });
+      if (function == Function::kMultiply) batch.ForEach([&](int i, int64_t) { x[i] *= y[i]; });
+      if (function == Function::kDivide) batch.ForEach([&](int i, int64_t) { x[i] /= y[i]; });
+      if (function == Function::kNegate) batch.ForEach([&](int i, int64_t) { x[i] = -x[i]; });
       return StoreBatch(batch, output, dtype, InOrder(), x);
     }
     uint64_t bits[Batch::kSize];
     if (dtype == DType::kBool) {
-      batch.ForAll([&](int i, int64_t) { bits[i] = Compare(x[i], y[i]); });
+      batch.ForEach([&](int i, int64_t) { bits[i] = Compare(x[i], y[i]); });
     } else {
       // Both ends are exact, as they are powers of two or 0.
       const auto low = static_cast<double>(range.lowest);
@@ -131,7 +131,7 @@ struct IntegerWork : ElementwisePlan {
     LoadAll(batch, x, y);
     if (IsFloat(dtype)) {
       double values[Batch::kSize];
-      batch.ForAll([&](int i, int64_t) { values[i] = ToBeRounded(x[i]); });
+      batch.ForEach([&](int i, int64_t) { values[i] = ToBeRounded(x[i]); });
       return StoreBatch(batch, output, dtype, InOrder(), values);
     }
     const auto exactly = [&](const auto& compute) {
@@ -142,7 +142,7 @@ struct IntegerWork : ElementwisePlan {
       });
     };
     if (outcomes != 0) {
-      batch.ForAll(
+      batch.ForEach(
           [&](int i, int64_t) { x[i] = Compare(of_input.Exact(x[i]), of_other.Exact(y[i])); });
     }
     if (function == Function::kAdd) exactly([](Int128 a, Int128 b) { return a + b; });
@@ -156,9 +156,9 @@ struct IntegerWork : ElementwisePlan {
         return static_cast<Int128>(static_cast<Uint128>(a) * static_cast<Uint128>(b));
       });
     }
-    if (function == Function::kAnd) batch.ForAll([&](int i, int64_t) { x[i] &= y[i]; });
-    if (function == Function::kOr) batch.ForAll([&](int i, int64_t) { x[i] |= y[i]; });
-    if (function == Function::kNot) batch.ForAll([&](int i, int64_t) { x[i] = ~x[i]; });
+    if (function == Function::kAnd) batch.ForEach([&](int i, int64_t) { x[i] &= y[i]; });
+    if (function == Function::kOr) batch.ForEach([&](int i, int64_t) { x[i] |= y[i]; });
+    if (function == Function::kNot) batch.ForEach([&](int i, int64_t) { x[i] = ~x[i]; });
     StoreBatch(batch, output, dtype, InOrder(), x);
   }
 

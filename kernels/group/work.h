@@ -30,8 +30,8 @@ struct KeyChanges {
         return Min(words[a], most) != Min(words[b], most);
       };
       if (batch.first > 0)
-        return batch.ForAll([&](int i, int64_t at) { flags[i] = differ(at, at - 1); });
-      batch.ForAll([&](int i, int64_t at) { flags[i] = at == 0 || differ(at, at - 1); });
+        return batch.ForEach([&](int i, int64_t at) { flags[i] = differ(at, at - 1); });
+      batch.ForEach([&](int i, int64_t at) { flags[i] = at == 0 || differ(at, at - 1); });
     });
   }
 
@@ -64,19 +64,19 @@ struct SurveyWork {
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch, Notes& notes) const {
     bool changes = false;
-    batch.ForAll([&](int /*i*/, int64_t position) { changes |= starts.Has(position); });
+    batch.ForEach([&](int /*i*/, int64_t position) { changes |= starts.Has(position); });
     if (!changes) return;
     uint64_t own[Batch::kSize];
     keys.Read(batch, InOrder(), own);
     Notes seen = notes;
-    batch.ForAll([&](int i, int64_t) {
+    batch.ForEach([&](int i, int64_t) {
       seen.low = Min(seen.low, own[i]);
       seen.not_high = Min(seen.not_high, ~own[i]);
     });
     if (seen.ascends != 0) {
       uint64_t last[Batch::kSize];
       keys.Read(batch, OneBack(), last);
-      batch.ForAll([&](int i, int64_t) { seen.ascends = own[i] < last[i] ? 0 : seen.ascends; });
+      batch.ForEach([&](int i, int64_t) { seen.ascends = own[i] < last[i] ? 0 : seen.ascends; });
     }
     notes = seen;
   }
@@ -98,7 +98,7 @@ struct EncodeWork {
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
     uint64_t own[Batch::kSize];
     keys.Read(batch, InOrder(), own);
-    batch.ForAll([&](int i, int64_t) { own[i] = Min(own[i] - low, most); });
+    batch.ForEach([&](int i, int64_t) { own[i] = Min(own[i] - low, most); });
     StoreBatch(batch, codes, dtype, InOrder(), own);
   }
 
@@ -115,7 +115,7 @@ struct DecodeWork {
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
     uint64_t own[Batch::kSize];
     sorted.Read(batch, [&](int /*i*/, int64_t group) { return offsets[group]; }, own);
-    batch.ForAll([&](int i, int64_t) { own[i] = order.BitsOf(own[i] + low); });
+    batch.ForEach([&](int i, int64_t) { own[i] = order.BitsOf(own[i] + low); });
     StoreBatch(batch, keys, dtype, InOrder(), own);
   }
 
@@ -147,6 +147,8 @@ struct DigitStartsWork {
 
 // An item is a word of the marks, and also an offset, in case that lies past the last mark's.
 struct OffsetsWork {
+  static constexpr int kGpuBatch = 1;
+
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
     const int64_t marked = *starts.total;
@@ -201,7 +203,7 @@ struct MoveWork {
     slabs.ForPlaces(batch, [&](int i, int64_t word, Slabs::Place at) {
       there[i] = word + (places[at.position] - at.position) * slabs.inner;
     });
-    batch.ForAll([&](int i, int64_t word) { words[i] = from[arranges ? word : there[i]]; });
+    batch.ForEach([&](int i, int64_t word) { words[i] = from[arranges ? word : there[i]]; });
     batch.ForEach([&](int i, int64_t word) { to[arranges ? there[i] : word] = words[i]; });
   }
 

@@ -91,16 +91,17 @@ class Task {
     const auto take = [&]<int kCount>(Batch<kCount, kWarpSize> batch) {
       Key keys[kCount];
       bool any = false;
-      batch.ForAll([&](int i, int64_t at) {
+      batch.ForEach([&](int i, int64_t at) {
         keys[i] = order.KeyOf(words[at]);
         any |= keys[i] - low <= span;
       });
-      if (known == kKeyBits) batch.ForAll([&](int i, int64_t) { nans += order.IsNan(keys[i]); });
+      if (known == kKeyBits) batch.ForEach([&](int i, int64_t) { nans += order.IsNan(keys[i]); });
       if (!kWeighted && shift == 0) {
-        batch.ForAll(
+        batch.ForEach(
             [&](int i, int64_t) { next = keys[i] > (low | span) ? Min(next, keys[i]) : next; });
       }
-      if (!any) return;
+      // Lanes that part here would make their next reads apart.
+      if (!(kCount > 1 ? __any_sync(kWholeWarp, any) != 0 : any)) return;
       [[maybe_unused]] const int64_t first_weight = row_ * plan_.weight_stride + begin;
       [[maybe_unused]] double weights[kCount];
       if constexpr (kWeighted) {
@@ -126,8 +127,10 @@ class Task {
     const int threads = static_cast<int>(blockDim.x);
     const int whole = count / kStretch * kStretch;
     for (int at = static_cast<int>(threadIdx.x) / kWarpSize * kStretch; at < whole;
-         at += kAtOnce * threads)
+         at += kAtOnce * threads) {
       take(Batch<kAtOnce, kWarpSize>{at + Lane(), kAtOnce});
+      __syncwarp();
+    }
     for (int at = whole + static_cast<int>(threadIdx.x); at < count; at += threads)
       take(Batch<1, kWarpSize>{at, 1});
     if (nans > 0) atomicAdd(&progress_.nans, nans);
@@ -317,14 +320,17 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     ForWords([&](int word) { WordsOf(all_progress[number])[word] = WordsOf(progress)[word]; });
 }
 
-Passes PlanPasses(const QuantilePlan& plan, int64_t tasks, int multiprocessors) {
+Passes PlanPasses(const QuantilePlan& plan, int64_t tasks, const DeviceLimits& limits) {
   // Sums of weights have room for 2^40 of the greatest. Every type but f64 lies within f32's range.
   Passes passes{.bits = 11, .limbs = 2};
   if (plan.weights != nullptr)
-    passes = plan.weight_type == DType::kF64 ? Passes{7, kMostLimbs, 0} : Passes{8, 10, 1074 - 149};
+    passes = plan.weight_type == DType::kF64 ? Passes{8, kMostLimbs, 0} : Passes{11, 10, 1074 - 149};
+  while (4 * passes.words() > limits.shared_bytes / 2 - 2048) --passes.bits;
   passes.bits = Clamp(static_cast<int>(std::bit_width<uint64_t>(plan.length)) - 2, 4, passes.bits);
-  // A chunk's counts fit one limb.
-  const int64_t chunks = Max(Min<int64_t>(12 * multiprocessors / tasks, plan.length >> 15),
+  // Rows are not cut if they fill the GPU as they are. A chunk's counts fit one limb.
+  const int64_t places = int64_t{2} * limits.multiprocessors;
+  const bool fills = 4 * tasks >= 3 * CeilDiv(tasks, places) * places;
+  const int64_t chunks = Max(fills ? 1 : Min<int64_t>(6 * places / tasks, plan.length >> 15),
                              CeilDiv<int64_t>(plan.length, 1 << 30));
   passes.chunk_size = CeilDiv<int64_t>(CeilDiv(plan.length, Max<int64_t>(chunks, 1)), 128) * 128;
   passes.chunks = chunks > 1 ? static_cast<int>(CeilDiv(plan.length, passes.chunk_size)) : 1;
@@ -336,7 +342,7 @@ Passes PlanPasses(const QuantilePlan& plan, int64_t tasks, int multiprocessors) 
 absl::Status RunQuantile(const QuantilePlan& plan, const Environment& environment) {
   UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
   const int64_t tasks = plan.rows * plan.q_count;
-  const Passes passes = PlanPasses(plan, tasks, limits.multiprocessors);
+  const Passes passes = PlanPasses(plan, tasks, limits);
   const int64_t shared_tasks = passes.chunks > 1 ? tasks : 0;
   const int histogram_bytes = passes.words() * int{sizeof(uint32_t)};
   UPSWEEP_ASSIGN_OR_RETURN(

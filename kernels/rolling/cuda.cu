@@ -20,35 +20,48 @@ struct Staging {
   int cell_size;
 };
 
-// The fold of the lane's leaf and those before it in its run, or with -1 of those after.
-template <int kDirection, class Op, class Fold>
-__device__ __forceinline__ Fold ByDoubling(const Windows<Op>& all, Fold fold, int others) {
-  UPSWEEP_NO_UNROLL
-  for (int distance = 1; distance < 1 << all.cuts.leaf_bits; distance *= 2) {
-    const int lane = Lane() - kDirection * distance;
-    const Fold other{Shuffle(fold.value, lane), Shuffle(fold.count, lane)};
-    if (distance <= others) fold = all.Combine(other, fold);
-  }
-  return fold;
+template <class Fold>
+__device__ __forceinline__ Fold FromBefore(const Fold& fold, int distance) {
+  return {__shfl_up_sync(kWholeWarp, fold.value, distance),
+          __shfl_up_sync(kWholeWarp, fold.count, distance)};
 }
 
-// What the pass needs of the other leaves in the lane's run: all so far, or as Complete takes them.
+template <class Fold>
+__device__ __forceinline__ Fold FromAfter(const Fold& fold, int distance) {
+  return {__shfl_down_sync(kWholeWarp, fold.value, distance),
+          __shfl_down_sync(kWholeWarp, fold.count, distance)};
+}
+
+// What the pass needs of the leaves in the lane's run: all so far, or as Complete takes them.
 template <bool kFirstPass, class Op, class Fold>
-__device__ __forceinline__ Fold FoldRun(const Windows<Op>& all, const Fold& own,
-                                        const Fold& earlier) {
+__device__ __forceinline__ Fold FoldRun(const Windows<Op>& all, Fold own, Fold earlier) {
   const int last = (1 << all.cuts.leaf_bits) - 1;
   const int number = Lane() & last;
-  const Fold so_far = ByDoubling<1>(all, own, number);
-  if constexpr (kFirstPass) return so_far;
-  const Fold rest = ByDoubling<-1>(all, earlier, last - number);
-  const Fold before{Shuffle(so_far.value, Lane() - 1), Shuffle(so_far.count, Lane() - 1)};
-  const Fold after{Shuffle(rest.value, Lane() + 1), Shuffle(rest.count, Lane() + 1)};
+  UPSWEEP_UNROLL
+  for (int distance = 1; distance < kRunLeaves; distance *= 2) {
+    if (distance > last) break;
+    const Fold before = FromBefore(own, distance);
+    if (distance <= number) own = all.Combine(before, own);
+    if constexpr (!kFirstPass) {
+      const Fold after = FromAfter(earlier, distance);
+      if (distance <= last - number) earlier = all.Combine(after, earlier);
+    }
+  }
+  if constexpr (kFirstPass) return own;
+  const Fold before = FromBefore(own, 1);
+  const Fold after = FromAfter(earlier, 1);
   return all.Combine(number < last ? after : Fold(), number > 0 ? before : Fold());
 }
 
-template <bool kFirstPass, bool kRows, class Op>
-__global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Real) == 4 ? 4 : 2)
-    WindowKernel(const __grid_constant__ Windows<Op> all, const Staging staging) {
+// Rows of f32 have kernels of their own, also for leaves of up to 12.
+enum class Kind : uint8_t { kColumns, kRows, kFloatRows, kShortFloatRows };
+
+template <bool kFirstPass, Kind kKind, class Op>
+__global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Value) == 4 ? 4 : sizeof(typename Op::Real) == 4 ? 3 : 2)
+    WindowKernel(const __grid_constant__ Windows<Op> all, Staging staging) {
+  constexpr bool kRows = kKind != Kind::kColumns;
+  constexpr int kMost = kKind == Kind::kShortFloatRows ? 12 : kWindowLeaf;
+  if constexpr (kKind >= Kind::kFloatRows) staging = {{DType::kF32, 4}, {DType::kF32, 4}, 4};
   using Fold = typename Windows<Op>::Fold;
   extern __shared__ uint4 cells[];
   const auto thread = static_cast<int>(threadIdx.x);
@@ -70,7 +83,16 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Re
   const int end =
       Shuffle(static_cast<int>(run.first + Min<int64_t>(run.left, run.extent) - begin), 31);
   const auto cell = static_cast<int>(leaf.first - begin);
-  const Stretch stretch{cell, kWindowLeaf, __all_sync(kWholeWarp, cell % kWindowLeaf == 0) != 0};
+  // Known types are moved a vector at a time, and others with one branch on the type.
+  constexpr int kPart = kKind >= Kind::kFloatRows ? 4 : kMost;
+  const bool aligned = __all_sync(kWholeWarp, cell % kPart == 0) != 0;
+  const auto read = [&]<class Real>(const Plane& plane, Real* x) {
+    UPSWEEP_UNROLL
+    for (int at = 0; at < kMost; at += kPart) {
+      plane.Read<sizeof(Real) == 4>(staging.input, {cell + at, kPart, aligned},
+                                    reinterpret_cast<Real(&)[kPart]>(x[at]));
+    }
+  };
   if constexpr (kRows) {
     if (__all_sync(kWholeWarp, item >= items)) return;
     const Operand input{.data = const_cast<void*>(all.input), .step = 1};
@@ -86,31 +108,31 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Re
   AwaitLoads();
   __syncwarp();
 
-  typename Windows<Op>::Edges edges;
-  typename Op::Real x[kWindowLeaf];
+  LeafWindows<Op, kMost> windows;
+  typename Op::Real x[kMost];
   if constexpr (!kFirstPass) {
     if constexpr (kRows) {
-      earlier.Read<sizeof(*x) == 4>(staging.input, stretch, x);
+      read(earlier, x);
     } else {
-      all.Read(all.EarlierFirst(leaf), leaf.earlier, x);
+      windows.Read(all, all.EarlierFirst(leaf), leaf.earlier, x);
     }
-    all.TakeEarlier(leaf, x, edges);
+    windows.TakeEarlier(all, leaf, x);
   }
   if constexpr (kRows) {
-    own.Read<sizeof(*x) == 4>(staging.input, stretch, x);
+    read(own, x);
   } else {
-    all.Read(leaf.first, (1U << leaf.count) - 1, x);
+    windows.Read(all, leaf.first, (1U << leaf.count) - 1, x);
   }
-  all.template TakeOwn<kFirstPass>(leaf, x, edges);
+  windows.template TakeOwn<kFirstPass>(all, leaf, x);
 
   Fold leaves;
   if constexpr (kRows) {
-    leaves = FoldRun<kFirstPass>(all, edges.own, edges.earlier);
+    leaves = FoldRun<kFirstPass>(all, windows.folds.own, windows.folds.earlier);
   } else if (bits > 0) {
     auto* folds = reinterpret_cast<Fold*>(cells);
     const int slot = (in_block << bits) + number;
-    folds[slot] = edges.own;
-    folds[kThreads + slot] = edges.earlier;
+    folds[slot] = windows.folds.own;
+    folds[kThreads + slot] = windows.folds.earlier;
     __syncthreads();
     folds[thread] = FoldRun<kFirstPass>(all, folds[thread], folds[kThreads + thread]);
     __syncthreads();
@@ -119,14 +141,20 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Re
   if constexpr (kFirstPass) {
     if (item < items && number == (1 << bits) - 1) all.Summarise(run, leaves);
   } else {
-    all.Complete(edges, leaves, between, x);
+    typename Op::Result results[kMost];
+    windows.Complete(all, leaves, between, results);
     if constexpr (kRows) {
       __syncwarp();
-      if (leaf.count > 0) own.Write(staging.output, {cell, leaf.count, stretch.aligned}, x);
+      UPSWEEP_UNROLL
+      for (int at = 0; at < kMost; at += kPart) {
+        if (at >= leaf.count) break;
+        own.Write(staging.output, {cell + at, Min(leaf.count - at, kPart), aligned},
+                  reinterpret_cast<const typename Op::Result(&)[kPart]>(results[at]));
+      }
       __syncwarp();
       own.Store({.data = all.output, .step = 1}, staging.output.size, begin, 0, end);
     } else {
-      all.Write(leaf, x);
+      windows.Write(all, leaf, results);
     }
   }
 }
@@ -142,7 +170,14 @@ absl::Status RunWindows(const Windows<Op>& windows, const Environment& environme
   const bool rows = windows.slabs.inner == 1;
   const int thread_bytes = rows ? (kFirstPass ? 1 : 2) * kWindowLeaf * staging.cell_size
                                 : 2 * int{sizeof(typename Windows<Op>::Fold)};
-  return Launch(rows ? WindowKernel<kFirstPass, true, Op> : WindowKernel<kFirstPass, false, Op>,
+  auto kernel = rows ? WindowKernel<kFirstPass, Kind::kRows, Op> : WindowKernel<kFirstPass, Kind::kColumns, Op>;
+  if constexpr (sizeof(typename Op::Real) == 4) {
+    if (rows && input.dtype == DType::kF32 && output.dtype == DType::kF32) {
+      kernel = windows.cuts.size <= 12 ? WindowKernel<kFirstPass, Kind::kShortFloatRows, Op>
+                                       : WindowKernel<kFirstPass, Kind::kFloatRows, Op>;
+    }
+  }
+  return Launch(kernel,
                 {CeilDiv<int64_t>(windows.runs.size(), kThreads >> windows.cuts.leaf_bits),
                  kThreads, kThreads * thread_bytes},
                 environment, windows, staging);
@@ -155,7 +190,8 @@ absl::Status RunWindows(const Windows<Op>& windows, const Environment& environme
   template absl::Status cuda::RunWindows<false>(const Windows<Op>&, const Environment&)
 
 UPSWEEP_BATCHES_ON_GPU(CountRunsWork);
-UPSWEEP_WINDOWS_ON_GPU(Adding);
+UPSWEEP_WINDOWS_ON_GPU(Adding<float>);
+UPSWEEP_WINDOWS_ON_GPU(Adding<double>);
 UPSWEEP_WINDOWS_ON_GPU(Choosing<float>);
 UPSWEEP_WINDOWS_ON_GPU(Choosing<double>);
 

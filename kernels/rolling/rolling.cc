@@ -38,31 +38,32 @@ void RollRun(const Windows<Op>& all, int64_t item) {
   const WindowRun run = all.RunOf(item);
   const int count = 1 << all.cuts.leaf_bits;
   std::array<WindowLeaf, kRunLeaves> leaves;
-  std::array<typename Windows<Op>::Edges, kRunLeaves> edges;
+  std::array<LeafWindows<Op>, kRunLeaves> windows;
   typename Op::Real x[kWindowLeaf];
   for (int i = 0; i < count; ++i) {
     const WindowLeaf& leaf = leaves[i] = all.LeafOf(run, i);
     if constexpr (!kFirstPass) {
-      all.Read(all.EarlierFirst(leaf), leaf.earlier, x);
-      all.TakeEarlier(leaf, x, edges[i]);
+      LeafWindows<Op>::Read(all, all.EarlierFirst(leaf), leaf.earlier, x);
+      windows[i].TakeEarlier(all, leaf, x);
     }
-    all.Read(leaf.first, (1U << leaf.count) - 1, x);
-    all.template TakeOwn<kFirstPass>(leaf, x, edges[i]);
+    LeafWindows<Op>::Read(all, leaf.first, (1U << leaf.count) - 1, x);
+    windows[i].template TakeOwn<kFirstPass>(all, leaf, x);
   }
   for (int distance = 1; distance < count; distance *= 2) {
     for (int i = count - 1; i >= distance; --i)
-      edges[i].own = all.Combine(edges[i - distance].own, edges[i].own);
+      windows[i].folds.own = all.Combine(windows[i - distance].folds.own, windows[i].folds.own);
     for (int i = 0; !kFirstPass && i + distance < count; ++i)
-      edges[i].earlier = all.Combine(edges[i + distance].earlier, edges[i].earlier);
+      windows[i].folds.earlier = all.Combine(windows[i + distance].folds.earlier, windows[i].folds.earlier);
   }
-  if constexpr (kFirstPass) return all.Summarise(run, edges[count - 1].own);
+  if constexpr (kFirstPass) return all.Summarise(run, windows[count - 1].folds.own);
   const auto between = all.RunsBefore(run);
+  typename Op::Result results[kWindowLeaf];
   for (int i = 0; i < count && leaves[i].count > 0; ++i) {
-    all.Complete(edges[i],
-                 all.Combine(i + 1 < count ? edges[i + 1].earlier : Fold(),
-                             i > 0 ? edges[i - 1].own : Fold()),
-                 between, x);
-    all.Write(leaves[i], x);
+    windows[i].Complete(all,
+                 all.Combine(i + 1 < count ? windows[i + 1].folds.earlier : Fold(),
+                             i > 0 ? windows[i - 1].folds.own : Fold()),
+                 between, results);
+    LeafWindows<Op>::Write(all, leaves[i], results);
   }
 }
 
@@ -191,14 +192,14 @@ absl::Status Rolling(const RollingOptions& options, const ConstView& input,
     return Invalid("by: it needs a key for each position along the axis");
   if (slabs.size() == 0) return absl::OkStatus();
   const auto roll = [&](const ConstView& from, const MutableView& to) {
-    const auto with = [&](auto op) {
-      return Roll(op, options, from, to, slabs, grouping, environment, fetch);
+    const auto as = [&]<class Real>(Real) {
+      const Statistic statistic = options.statistic;
+      if (statistic == Statistic::kSum || statistic == Statistic::kMean)
+        return Roll(Adding<Real>(), options, from, to, slabs, grouping, environment, fetch);
+      return Roll(Choosing<Real>{statistic == Statistic::kMax ? -1 : 0}, options, from, to, slabs,
+                  grouping, environment, fetch);
     };
-    const Statistic statistic = options.statistic;
-    if (statistic == Statistic::kSum || statistic == Statistic::kMean) return with(Adding());
-    const int flip = statistic == Statistic::kMax ? -1 : 0;
-    return IsFloat(from.dtype) && from.dtype != DType::kF64 ? with(Choosing<float>{flip})
-                                                            : with(Choosing<double>{flip});
+    return IsFloat(from.dtype) && from.dtype != DType::kF64 ? as(float{}) : as(double{});
   };
   if (grouping == nullptr || !grouping->moves()) return roll(input, output);
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer elements,

@@ -25,16 +25,18 @@ namespace upsweep::kernels {
 inline constexpr int kWindowLeaf = 16;
 inline constexpr int kRunLeaves = 32;
 
-// Elements are read as Real. Combine commutes.
+// Elements are read as a Real that holds them. Combine commutes.
+template <class Float>
 struct Adding {
-  using Real = double;
+  using Real = Float;
   using Value = double;
+  using Result = double;
   static constexpr Operator kScan = Operator::kSum;
   static constexpr Value kNothing = 0;
 
-  UPSWEEP_INLINE Value Lift(Real x) const { return x; }
+  UPSWEEP_INLINE Value Lift(Real x, bool counts) const { return Widen<Value>(counts ? x : 0); }
   UPSWEEP_INLINE Value Combine(Value a, Value b) const { return a + b; }
-  UPSWEEP_INLINE Real Finish(Value sum) const { return sum; }
+  UPSWEEP_INLINE Result Finish(Value sum) const { return sum; }
 };
 
 // Values are integers in the floats' order, or its reverse, so that the zeros have an order too.
@@ -42,16 +44,17 @@ template <class Float>
 struct Choosing {
   using Real = Float;
   using Value = std::conditional_t<sizeof(Real) == 4, int32_t, int64_t>;
+  using Result = Float;
   static constexpr Operator kScan = Operator::kMin;
   static constexpr Value kNothing = std::numeric_limits<Value>::max();
 
   static UPSWEEP_INLINE Value Fold(Value bits) {
     return bits ^ ((bits >> (8 * sizeof(Value) - 1)) & kNothing);
   }
-  UPSWEEP_INLINE Value Lift(Real x) const { return Fold(BitCast<Value>(x)) ^ flip; }
+  UPSWEEP_INLINE Value Lift(Real x, bool counts) const { return counts ? Fold(BitCast<Value>(x)) ^ flip : +kNothing; }
   UPSWEEP_INLINE Value Combine(Value a, Value b) const { return Min(a, b); }
   // kNothing reads as a NaN.
-  UPSWEEP_INLINE Real Finish(Value value) const { return BitCast<Real>(Fold(value ^ flip)); }
+  UPSWEEP_INLINE Result Finish(Value value) const { return BitCast<Real>(Fold(value ^ flip)); }
 
   Value flip;  // all ones for the greatest
 };
@@ -106,23 +109,12 @@ struct WindowLeaf {
 // An item is a run. If a block has several, a first pass finds their aggregates.
 template <class Op>
 struct Windows {
-  using Real = typename Op::Real;
   using Value = typename Op::Value;
 
   // Of some whole leaves of a run.
   struct Fold {
     Value value = Op::kNothing;
     int count = 0;
-  };
-
-  // What the windows that end in a leaf have of it, and of the leaf a window before.
-  struct Edges {
-    Value values[kWindowLeaf];
-    // A bit for each element that is not missing.
-    uint32_t own_present = 0;
-    uint32_t earlier_present = 0;
-    Fold own;
-    Fold earlier;
   };
 
   UPSWEEP_INLINE WindowRun RunOf(int64_t item) const {
@@ -163,53 +155,6 @@ struct Windows {
     return leaf.first - Min(cuts.window, slabs.length) * slabs.inner;
   }
 
-  // Reads the elements that have a bit, from `first` on.
-  UPSWEEP_INLINE void Read(int64_t first, uint32_t wanted, Real* x) const {
-    const int64_t step = slabs.inner;
-    LoadBatch(
-        Batch<kWindowLeaf, 1>{0, steps()}, input, input_type,
-        [=](int i, int64_t /*at*/) { return (wanted >> i & 1) != 0 ? first + i * step : 0; }, x);
-  }
-
-  UPSWEEP_INLINE void Write(const WindowLeaf& leaf, const Real* results) const {
-    const int64_t step = slabs.inner;
-    StoreBatch(
-        Batch<kWindowLeaf, 1>{0, leaf.count}, output, output_type,
-        [&](int i, int64_t /*at*/) { return leaf.first + i * step; }, results);
-  }
-
-  // This comes first, with the elements a window before the leaf's.
-  UPSWEEP_INLINE void TakeEarlier(const WindowLeaf& leaf, const Real* x, Edges& edges) const {
-    Value suffix = Op::kNothing;
-    uint32_t present = 0;
-    UPSWEEP_UNROLL
-    for (int i = steps() - 1; i >= 0; --i) {
-      if ((cuts.starts >> (i + 1) & 1) != 0) suffix = Op::kNothing;
-      edges.values[i] = suffix;
-      const bool counts = ((leaf.earlier >> i & 1) != 0) & !IsNan(x[i]);
-      suffix = op.Combine(counts ? op.Lift(x[i]) : +Op::kNothing, suffix);
-      present |= uint32_t{counts} << i;
-    }
-    edges.earlier_present = present;
-    edges.earlier = {suffix, CountOnes(present)};
-  }
-
-  template <bool kFirstPass>
-  UPSWEEP_INLINE void TakeOwn(const WindowLeaf& leaf, const Real* x, Edges& edges) const {
-    Value prefix = Op::kNothing;
-    uint32_t present = 0;
-    UPSWEEP_UNROLL
-    for (int i = 0, end = steps(); i < end; ++i) {
-      if (!kFirstPass && (cuts.starts >> i & 1) != 0) prefix = Op::kNothing;
-      const bool counts = (i < leaf.count) & !IsNan(x[i]);
-      prefix = op.Combine(prefix, counts ? op.Lift(x[i]) : +Op::kNothing);
-      if constexpr (!kFirstPass) edges.values[i] = op.Combine(edges.values[i], prefix);
-      present |= uint32_t{counts} << i;
-    }
-    edges.own_present = present;
-    edges.own = {prefix, CountOnes(present)};
-  }
-
   UPSWEEP_INLINE Fold Combine(const Fold& a, const Fold& b) const {
     return {op.Combine(a.value, b.value), a.count + b.count};
   }
@@ -237,39 +182,6 @@ struct Windows {
             counted[run.item] - counted[run.item - back * runs.inner]};
   }
 
-  // `leaves` has the run's that come before the leaf, and those after it a window before.
-  UPSWEEP_INLINE void Complete(const Edges& edges, const Fold& leaves, const Between& between,
-                               Real* results) const {
-    const Value middle = op.Combine(leaves.value, between.value);
-    const uint32_t one_block = (1U << Min<int64_t>(cuts.window, kWindowLeaf)) - 1;
-    const int64_t count =
-        between.count + leaves.count + CountOnes(edges.earlier_present & one_block);
-    const auto gain_by = [&](int i) {
-      const uint32_t so_far = (2U << i) - 1;
-      return CountOnes(edges.own_present & so_far) - CountOnes(edges.earlier_present & so_far);
-    };
-    UPSWEEP_UNROLL
-    for (int i = 0, end = steps(); i < end; ++i) results[i] = op.Finish(op.Combine(edges.values[i], middle));
-    if (std::is_same_v<Op, Adding> && divides) {
-      UPSWEEP_UNROLL
-      for (int i = 0, end = steps(); i < end; ++i) results[i] /= static_cast<Real>(count + gain_by(i));
-    }
-    if (edges.own_present == edges.earlier_present && count >= min_periods) return;
-    UPSWEEP_UNROLL
-    for (int i = 0, end = steps(); i < end; ++i) {
-      if (count + gain_by(i) < min_periods) results[i] = static_cast<Real>(kNan);
-    }
-  }
-
-  // A GPU's registers can only be indexed by constants.
-  UPSWEEP_INLINE int steps() const {
-#ifdef __CUDA_ARCH__
-    return kWindowLeaf;
-#else
-    return cuts.size;
-#endif
-  }
-
   Op op;
   bool divides;
   int64_t min_periods;
@@ -294,6 +206,120 @@ struct Windows {
   const Value* before;
   const Value* after;
   const int64_t* counted;
+};
+
+// What the windows that end in a leaf have of it, and of the leaf a window before. The leaves have
+// at most kMost elements.
+template <class Op, int kMost = kWindowLeaf>
+class LeafWindows {
+ public:
+  using Real = typename Op::Real;
+  using Value = typename Op::Value;
+  using Result = typename Op::Result;
+  using Fold = typename Windows<Op>::Fold;
+  using Between = typename Windows<Op>::Between;
+
+  // Reads the elements that have a bit, from `first` on.
+  static UPSWEEP_INLINE void Read(const Windows<Op>& all, int64_t first, uint32_t wanted, Real* x) {
+    const int64_t step = all.slabs.inner;
+    LoadBatch(
+        Batch<kMost, 1>{0, StepsOf(all)}, all.input, all.input_type,
+        [=](int i, int64_t /*at*/) { return (wanted >> i & 1) != 0 ? first + i * step : 0; }, x);
+  }
+
+  static UPSWEEP_INLINE void Write(const Windows<Op>& all, const WindowLeaf& leaf, const Result* results) {
+    const int64_t step = all.slabs.inner;
+    StoreBatch(
+        Batch<kMost, 1>{0, leaf.count}, all.output, all.output_type,
+        [&](int i, int64_t /*at*/) { return leaf.first + i * step; }, results);
+  }
+
+  // This comes first, with the elements a window before the leaf's.
+  UPSWEEP_INLINE void TakeEarlier(const Windows<Op>& all, const WindowLeaf& leaf, const Real* x) {
+    Value suffix = Op::kNothing;
+    earlier_present_ = Present(all, leaf.earlier, x);
+    ForSteps</*kBackwards=*/true>(all, [&](int i, uint32_t starts) {
+      if ((starts >> (i + 1) & 1) != 0) suffix = Op::kNothing;
+      values_[i] = suffix;
+      suffix = all.op.Combine(all.op.Lift(x[i], (earlier_present_ >> i & 1) != 0), suffix);
+    });
+    folds.earlier = {suffix, CountOnes(earlier_present_)};
+  }
+
+  template <bool kFirstPass>
+  UPSWEEP_INLINE void TakeOwn(const Windows<Op>& all, const WindowLeaf& leaf, const Real* x) {
+    Value prefix = Op::kNothing;
+    own_present_ = Present(all, (1U << leaf.count) - 1, x);
+    ForSteps</*kBackwards=*/false>(all, [&](int i, uint32_t starts) {
+      if (!kFirstPass && (starts >> i & 1) != 0) prefix = Op::kNothing;
+      prefix = all.op.Combine(prefix, all.op.Lift(x[i], (own_present_ >> i & 1) != 0));
+      if constexpr (!kFirstPass) values_[i] = all.op.Combine(values_[i], prefix);
+    });
+    folds.own = {prefix, CountOnes(own_present_)};
+  }
+
+  // `leaves` has the run's that come before the leaf, and those after it a window before.
+  UPSWEEP_INLINE void Complete(const Windows<Op>& all, const Fold& leaves, const Between& between,
+                               Result* results) const {
+    const Value middle = all.op.Combine(leaves.value, between.value);
+    const uint32_t one_block = (1U << Min<int64_t>(all.cuts.window, kWindowLeaf)) - 1;
+    const int64_t count =
+        between.count + leaves.count + CountOnes(earlier_present_ & one_block);
+    const auto gain_by = [&](int i) {
+      const uint32_t so_far = (2U << i) - 1;
+      return CountOnes(own_present_ & so_far) - CountOnes(earlier_present_ & so_far);
+    };
+    const Batch<kMost, 1> each{0, StepsOf(all)};
+    each.ForEach([&](int i, int64_t) { results[i] = all.op.Finish(all.op.Combine(values_[i], middle)); });
+    if (Op::kScan == Operator::kSum && all.divides)
+      each.ForEach([&](int i, int64_t) { results[i] /= static_cast<Result>(count + gain_by(i)); });
+    if (own_present_ == earlier_present_ && count >= all.min_periods) return;
+    const auto lacking = static_cast<int>(Clamp<int64_t>(all.min_periods - count, -32, 32));
+    each.ForEach([&](int i, int64_t) {
+      if (gain_by(i) < lacking) results[i] = static_cast<Result>(kNan);
+    });
+  }
+
+  // Of the whole leaves.
+  struct {
+    Fold own;
+    Fold earlier;
+  } folds;
+
+ private:
+  // A GPU's registers can only be indexed by constants.
+  static UPSWEEP_INLINE int StepsOf([[maybe_unused]] const Windows<Op>& all) {
+#ifdef __CUDA_ARCH__
+    return kMost;
+#else
+    return all.cuts.size;
+#endif
+  }
+
+  static UPSWEEP_INLINE uint32_t Present(const Windows<Op>& all, uint32_t wanted, const Real* x) {
+    const Batch<kMost, 1> each{0, StepsOf(all)};
+    bool lacks_any = false;
+    each.ForEach([&](int i, int64_t) { lacks_any |= IsNan(x[i]); });
+    if (lacks_any) [[unlikely]]
+      each.ForEach([&](int i, int64_t) { wanted &= ~(uint32_t{IsNan(x[i])} << i); });
+    return wanted;
+  }
+
+  // Calls visit(i, starts) along a leaf. Without blocks that start inside it, there is less to do.
+  template <bool kBackwards, class Visit>
+  static UPSWEEP_INLINE void ForSteps(const Windows<Op>& all, const Visit& visit) {
+    const int end = StepsOf(all);
+    const auto with = [&](uint32_t starts) {
+      Batch<kMost, 1>{0, end}.ForEach(
+          [&](int i, int64_t) { visit(kBackwards ? end - 1 - i : i, starts); });
+    };
+    all.cuts.starts == 0 ? with(0) : with(all.cuts.starts);
+  }
+
+  Value values_[kMost];
+  // A bit for each element that is not missing.
+  uint32_t own_present_ = 0;
+  uint32_t earlier_present_ = 0;
 };
 
 namespace cuda {

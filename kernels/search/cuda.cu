@@ -25,16 +25,16 @@ __global__ void __launch_bounds__(kBatchThreads)
   ForBatches<kSize>(count, [&](const auto& batch) {
     Key keys[kSize];
     int nodes[kSize];
-    batch.ForAll([&](int i, int64_t item) {
+    batch.ForEach([&](int i, int64_t item) {
       keys[i] = work.KeyAt(work.values, item);
       nodes[i] = 1;
     });
     for (int level = 0; level < levels; ++level) {
-      batch.ForAll(
+      batch.ForEach(
           [&](int i, int64_t) { nodes[i] += nodes[i] + work.Precedes(tree[nodes[i]], keys[i]); });
     }
     int64_t found[kSize];
-    batch.ForAll([&](int i, int64_t) { found[i] = int64_t{nodes[i] - (1 << levels)} << rest; });
+    batch.ForEach([&](int i, int64_t) { found[i] = int64_t{nodes[i] - (1 << levels)} << rest; });
     work.Finish(batch, keys, found, int64_t{1} << rest);
   });
 }

@@ -27,10 +27,10 @@ struct SearchWork {
   UPSWEEP_INLINE void Finish(const Batch& batch, const Key* keys, int64_t* found,
                              int64_t span) const {
     int64_t rows[Batch::kSize];
-    batch.ForAll(
+    batch.ForEach(
         [&](int i, int64_t item) { rows[i] = per_row > 0 ? Quotient(item, per_row) * length : 0; });
     for (int64_t step = span / 2; step > 0; step /= 2) {
-      batch.ForAll([&](int i, int64_t) {
+      batch.ForEach([&](int i, int64_t) {
         const Key element = KeyAt(sorted, rows[i] + Min(found[i] + step, length) - 1);
         found[i] += step & -int64_t{Precedes(element, keys[i])};
       });
@@ -42,7 +42,7 @@ struct SearchWork {
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
     Key keys[Batch::kSize];
     int64_t found[Batch::kSize];
-    batch.ForAll([&](int i, int64_t item) {
+    batch.ForEach([&](int i, int64_t item) {
       keys[i] = KeyAt(values, item);
       found[i] = 0;
     });

@@ -27,11 +27,11 @@ struct TakeWork {
       using Read = std::conditional_t<std::is_integral_v<Index>, Index, uint8_t>;
       // Read once, as a second reading might differ from the one that was checked.
       const auto* own = static_cast<const volatile Read*>(indices);
-      batch.ForAll([&](int i, int64_t) { given[i] = Widen<uint64_t, Read>(own[positions[i]]); });
+      batch.ForEach([&](int i, int64_t) { given[i] = Widen<uint64_t, Read>(own[positions[i]]); });
     });
     const int64_t wrap = IsUnsigned(index_type) ? 0 : length;
     uint64_t first = kNoFlaw;
-    batch.ForAll([&](int i, int64_t) {
+    batch.ForEach([&](int i, int64_t) {
       const uint64_t index = given[i] + (static_cast<int64_t>(given[i]) < 0 ? wrap : 0);
       const bool inside = index < static_cast<uint64_t>(length);
       words[i] = inside ? input[slabs[i] + static_cast<int64_t>(index) * taken.inner] : Word{};

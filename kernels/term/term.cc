@@ -21,10 +21,9 @@ absl::Status Term(const TermOptions& options, const TermOperands& operands,
   const auto elements = [](const std::optional<ConstView>& view) {
     return view ? TermWork::Elements{view->data, view->dtype} : TermWork::Elements{};
   };
-  const int64_t period = options.lag == 0 ? slabs.size() : slabs.length * slabs.inner;
   return RunBatches(slabs.size(),
                     TermWork{elements(factor), elements(scale), elements(exponent), output.data,
-                             output.dtype, period, options.lag * slabs.inner, options.fill},
+                             output.dtype, slabs.size(), slabs.length * slabs.inner, options.lag * slabs.inner, options.fill},
                     environment);
 }
 

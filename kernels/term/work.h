@@ -26,31 +26,38 @@ struct TermWork {
 
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
-    // One division serves the batch, as a slab's elements come round again after `period`.
-    const int64_t phase = batch.first - Quotient(batch.first, period) * period;
-    bool inside[Batch::kSize];
-    batch.ForAll([&](int i, int64_t item) {
-      int64_t at = phase + (item - batch.first);
-      if (at >= period) at -= at < 2 * period ? period : Quotient(at, period) * period;
-      inside[i] = static_cast<uint64_t>(at + distance) < static_cast<uint64_t>(period);
-    });
     double values[Batch::kSize];
+    const int64_t first = batch.first + distance;
+    if (first >= 0 && first + (batch.count - 1) * Batch::kStep < size) {
+      LoadBatch(
+          batch, factor.data, factor.dtype,
+          [&](int i, int64_t /*item*/) { return first + i * Batch::kStep; }, values);
+    } else {
+      LoadBatch(
+          batch, factor.data, factor.dtype,
+          [&](int /*i*/, int64_t item) { return Clamp<int64_t>(item + distance, 0, size - 1); }, values);
+    }
+    if (distance != 0) {
+      // A slab's elements come round again after `period`.
+      const auto in_slab = [&](int64_t at) { return at - Quotient(at, period) * period; };
+      const int64_t step = Batch::kStep < period ? Batch::kStep : in_slab(Batch::kStep);
+      int64_t at = in_slab(batch.first);
+      batch.ForEach([&](int i, int64_t) {
+        if (static_cast<uint64_t>(at + distance) >= static_cast<uint64_t>(period)) values[i] = fill;
+        at += at + step < period ? step : step - period;
+      });
+    }
     double others[Batch::kSize];
-    LoadBatch(
-        batch, factor.data, factor.dtype,
-        [&](int i, int64_t item) { return inside[i] ? item + distance : item; }, values);
-    if (exponent.data != nullptr)
-      LoadBatch(batch, exponent.data, exponent.dtype, InOrder(), others);
-    double scales[Batch::kSize];
-    if (scale.data != nullptr) LoadBatch(batch, scale.data, scale.dtype, InOrder(), scales);
-    batch.ForAll([&](int i, int64_t) { values[i] = inside[i] ? values[i] : fill; });
     if (exponent.data != nullptr) {
-      batch.ForAll([&](int i, int64_t) {
+      LoadBatch(batch, exponent.data, exponent.dtype, InOrder(), others);
+      batch.ForEach([&](int i, int64_t) {
         values[i] = others[i] == -kInfinity ? 0 : PortableExp(others[i] - values[i]);
       });
     }
-    if (scale.data != nullptr)
-      batch.ForAll([&](int i, int64_t) { values[i] = values[i] == 0 ? 0 : scales[i] * values[i]; });
+    if (scale.data != nullptr) {
+      LoadBatch(batch, scale.data, scale.dtype, InOrder(), others);
+      batch.ForEach([&](int i, int64_t) { values[i] = values[i] == 0 ? 0 : others[i] * values[i]; });
+    }
     StoreBatch(batch, output, output_type, InOrder(), values);
   }
 
@@ -59,7 +66,8 @@ struct TermWork {
   Elements exponent;
   void* output;
   DType output_type;
-  // In elements: a slab, and the lag.
+  // In elements: the tensor, a slab, and the lag.
+  int64_t size;
   int64_t period;
   int64_t distance;
   double fill;

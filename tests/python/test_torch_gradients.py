@@ -71,6 +71,15 @@ def test_the_gradient_of_a_product_at_zeros_and_past_overflow(where):
 
 
 @on_each_device
+def test_gradients_that_have_no_memory_of_their_own(where):
+    x = torch.tensor([2.0, 3.0], device=where, requires_grad=True)
+    batched = torch.eye(2, device=where)
+    (rows,) = torch.autograd.grad(ut.cumsum(x, 0), x, batched, is_grads_batched=True)
+    assert rows.tolist() == [[1, 0], [1, 1]]
+    assert torch.autograd.grad(ut.cumsum(x, 0).sgn().sum(), x)[0].tolist() == [0, 0]
+
+
+@on_each_device
 def test_masked_logits_get_no_gradient(where):
     x = torch.tensor([-math.inf, -math.inf, 0, -math.inf, 0], device=where, requires_grad=True)
     ut.logcumsumexp(x, 0)[2:].sum().backward()

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from upsweep._library import EWMA, LOGSUMEXP, MAX, METHODS, MIN, PROD, RECURRENCE, SUM, UNIT_BINS
 from upsweep.torch import _gradients, _scan, _summaries  # noqa: F401
-from upsweep.torch._operator import is_plain, refuse_gradient
+from upsweep.torch._operator import are_plain, refuse_gradient
 from upsweep.torch._term import term
 
 __all__ = [
@@ -218,7 +218,8 @@ def _run_scan(
     rank = x.ndim
     flags = _bits(reverse, exclusive, include_initial, skip_nan, wrap, adjust)
     options = (op, _axis(dim, rank or 1), flags, parameter, dtype)
-    if coefficients is init is offsets is resets is None and rank and is_plain(x):
+    is_alone = coefficients is init is offsets is resets is None and not x.requires_grad
+    if is_alone and rank and are_plain(x):
         return _scan.run(x, None, None, None, None, *options)
 
     if isinstance(init, Real):

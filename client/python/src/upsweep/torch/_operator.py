@@ -1,5 +1,7 @@
 """Registers a function with PyTorch, and has what the operators' rules share."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +9,14 @@ import torch
 from torch import Tensor
 
 _LIBRARY = torch.library.Library("upsweep", "FRAGMENT")
+# The dispatcher's keys for anything but dense memory on the CPU or with CUDA.
+_OTHER_KEYS = ~functools.reduce(
+    operator.or_,
+    (
+        torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)).raw_repr()
+        for name in ("ADInplaceOrView", "AutocastCPU", "AutocastCUDA", "AutogradCPU", "CPU", "CUDA")
+    ),
+)
 
 
 class Operator:
@@ -28,23 +38,31 @@ class Operator:
         name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
         _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
         self.registered = getattr(torch.ops.upsweep, name).default
-        self._under_transforms = self.registered
+        self._run = run
+        self._recorded = self._under_transforms = self.registered
         torch.library.register_fake(self.registered, without_elements, lib=_LIBRARY)
         torch.library.register_vmap(self.registered, vmap, lib=_LIBRARY)
 
     def differentiate(self, keep: Callable[..., None], backward: Callable[..., Any]) -> None:
         torch.library.register_autograd(self.registered, backward, setup_context=keep, lib=_LIBRARY)
+
+        def run_and_keep(ctx: Any, *arguments: Any) -> Any:
+            keep(ctx, arguments, results := self._run(*arguments))
+            return results
+
+        self._recorded = _function(forward=run_and_keep, backward=backward).apply
         # torch.func does not take the function that torch.library makes.
-        methods = {"forward": self._forward, "setup_context": keep, "backward": backward}
-        members = {name: staticmethod(method) for name, method in methods.items()}
-        function: Any = type(
-            "Upsweep", (torch.autograd.Function,), {**members, "generate_vmap_rule": True}
-        )
+        function = _function(forward=self._forward, setup_context=keep, backward=backward)
+        function.generate_vmap_rule = True
         self._under_transforms = function.apply
 
     def __call__(self, *arguments: Any) -> Any:
         if torch.compiler.is_compiling():
             return self.registered(*arguments)
+        tensors = [each for each in arguments if isinstance(each, Tensor)]
+        if are_plain(*tensors):
+            records = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+            return (self._recorded if records else self._run)(*arguments)
         if torch.autograd.forward_ad._current_level >= 0:  # The tangents would be dropped.
             raise NotImplementedError("upsweep.torch has no forward-mode gradients")
         if torch._C._are_functorch_transforms_active():
@@ -55,15 +73,20 @@ class Operator:
         return self.registered(*arguments)
 
 
-def is_plain(x: Tensor) -> bool:
-    """Whether nothing would notice if a call on x left out the dispatcher's microseconds."""
+def _function(**methods: Callable[..., Any]) -> Any:
+    members = {name: staticmethod(method) for name, method in methods.items()}
+    return type("Upsweep", (torch.autograd.Function,), members)
+
+
+def are_plain(*tensors: Tensor) -> bool:
+    """Whether nothing but autograd would notice if a call left out the dispatcher's microseconds."""
+    if torch.compiler.is_compiling():
+        return False
+    for x in tensors:
+        if type(x) is not Tensor or torch._C._dispatch_keys(x).raw_repr() & _OTHER_KEYS:
+            return False
     return not (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or not (x.is_cuda or x.is_cpu)
-        or (x.requires_grad and torch.is_grad_enabled())
-        or x.is_neg()
-        or torch.autograd.forward_ad._current_level >= 0
+        torch.autograd.forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_torch_function_mode_enabled()
