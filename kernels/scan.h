@@ -115,6 +115,11 @@ struct ScanOperands {
   std::optional<MutableView> indices;  // i64; needs `output`
   std::optional<MutableView> totals;   // row-major
 
+  // Only for a lagged recurrence on a GPU, without offsets. Both are of the output's type and
+  // strides. A product is the Term of a result and the factor of the next step, or 0 for the last.
+  const void* factors = nullptr;
+  void* products = nullptr;
+
   // Required for an integer output without `wrap`. Once the call's work is done, pass what it holds
   // to FindOverflow.
   uint64_t* overflow = nullptr;

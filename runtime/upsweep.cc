@@ -250,6 +250,16 @@ absl::Status RunTerm(const UpsweepTerm& given, Call& call) {
               call.environment());
 }
 
+absl::Status RunGradients(const UpsweepGradients& given, Call& call) {
+  GradientOperands operands;
+  UPSWEEP_ASSIGN_OR_RETURN(operands.gradient, call.View("gradient", given.gradient));
+  UPSWEEP_ASSIGN_OR_RETURN(operands.coefficients, call.View("coefficient", given.coefficients));
+  UPSWEEP_ASSIGN_OR_RETURN(operands.results, call.View("results", given.results));
+  UPSWEEP_ASSIGN_OR_RETURN(operands.for_input, call.View("for_input", given.for_input));
+  UPSWEEP_ASSIGN_OR_RETURN(operands.for_coefficients, call.View("for_coefficients", given.for_coefficients));
+  return RecurrenceGradients(static_cast<int>(given.axis), given.reverse != 0, operands, call.environment());
+}
+
 }  // namespace
 }  // namespace upsweep::runtime
 
@@ -280,4 +290,8 @@ UpsweepStatus UpsweepRunQuantile(const UpsweepQuantile* quantile) {
 
 UpsweepStatus UpsweepRunTerm(const UpsweepTerm* term) {
   return runtime::Call::Run(term->context, term->factor, std::bind_front(runtime::RunTerm, *term));
+}
+
+UpsweepStatus UpsweepRunGradients(const UpsweepGradients* gradients) {
+  return runtime::Call::Run(gradients->context, gradients->gradient, std::bind_front(runtime::RunGradients, *gradients));
 }

@@ -111,6 +111,18 @@ struct UpsweepTerm {
   const DLTensor* output;
 };
 
+// Both gradients of a recurrence, as in kernels/term/term.h.
+struct UpsweepGradients {
+  struct UpsweepContext context;
+  int64_t axis;
+  int64_t reverse;
+  const DLTensor* gradient;
+  const DLTensor* coefficients;
+  const DLTensor* results;
+  const DLTensor* for_input;
+  const DLTensor* for_coefficients;
+};
+
 struct UpsweepBytes {
   const void* data;  // null for none
   int64_t size;
@@ -134,6 +146,7 @@ enum UpsweepStatus UpsweepRunScan(const struct UpsweepScan* scan);
 enum UpsweepStatus UpsweepRunHistogram(const struct UpsweepHistogram* histogram);
 enum UpsweepStatus UpsweepRunQuantile(const struct UpsweepQuantile* quantile);
 enum UpsweepStatus UpsweepRunTerm(const struct UpsweepTerm* term);
+enum UpsweepStatus UpsweepRunGradients(const struct UpsweepGradients* gradients);
 enum UpsweepStatus UpsweepResumeScan(const struct UpsweepScan* scan, struct UpsweepState* state);
 enum UpsweepStatus UpsweepResumeHistogram(const struct UpsweepHistogram* histogram,
                                           struct UpsweepState* state);

@@ -24,21 +24,8 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Envir
   if (grid.blocks > std::numeric_limits<int32_t>::max()) {
     return absl::ResourceExhaustedError("the tensor is too large for one launch");
   }
-  // Beyond 48 KiB, static memory included, a kernel has to ask. It always asks for the most that it
-  // can have, because the setting is shared with other threads' launches.
-  if (grid.shared_bytes > 16 * 1024) {
-    UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
-    cudaFuncAttributes attributes{};
-    UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaFuncGetAttributes(&attributes, kernel)));
-    const int most = limits.shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
-    if (grid.shared_bytes > most) {
-      return absl::InternalError("a launch was planned with more shared memory than the GPU has");
-    }
-    if (attributes.maxDynamicSharedSizeBytes < most) {
-      UPSWEEP_RETURN_IF_ERROR(ToStatus(
-          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most)));
-    }
-  }
+  if (grid.shared_bytes > 16 * 1024)
+    UPSWEEP_RETURN_IF_ERROR(AllowSharedBytes(reinterpret_cast<const void*>(kernel), grid.shared_bytes));
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
   config.blockDim = dim3(grid.threads);

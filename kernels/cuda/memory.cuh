@@ -5,6 +5,7 @@
 #define UPSWEEP_KERNELS_CUDA_MEMORY_CUH_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/cuda/warp.cuh"
 #include "upsweep/kernels/layout.h"
@@ -29,13 +30,19 @@ class Cursor {
 
   __device__ __forceinline__ size_t address() const { return address_; }
 
-  // Of 4 bytes or fewer. It gives 0 unless wanted.
+  // An integer, in a whole register. It gives 0 unless wanted.
   template <class T>
-  __device__ __forceinline__ uint32_t GetIf(bool wanted) const {
-    uint32_t value = 0;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u%3 %0, [%1]; }"
-                 : "+r"(value)
-                 : "l"(address_), "r"(uint32_t{wanted}), "n"(8 * sizeof(T)));
+  __device__ __forceinline__ auto GetIf(bool wanted) const {
+    std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t> value = 0;
+    if constexpr (sizeof(T) == 8) {
+      asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u64 %0, [%1]; }"
+                   : "+l"(value)
+                   : "l"(address_), "r"(uint32_t{wanted}));
+    } else {
+      asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u%3 %0, [%1]; }"
+                   : "+r"(value)
+                   : "l"(address_), "r"(uint32_t{wanted}), "n"(8 * sizeof(T)));
+    }
     return value;
   }
 

@@ -1,6 +1,7 @@
 #include "upsweep/kernels/cuda/runtime.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "upsweep/kernels/status_macros.h"
@@ -46,5 +47,27 @@ absl::StatusOr<DeviceLimits> CurrentDeviceLimits() {
 }
 
 void LimitSharedBytes(int bytes) { most_shared_bytes = bytes; }
+
+absl::Status AllowSharedBytes(const void* kernel, int bytes) {
+  // Asking takes a tenth of a small scan's time.
+  thread_local std::tuple<const void*, int, int, int> last_allowed;
+  int device = 0;
+  UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaGetDevice(&device)));
+  const std::tuple asked(kernel, device, bytes, most_shared_bytes);
+  if (asked == last_allowed) return absl::OkStatus();
+  UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
+  cudaFuncAttributes attributes{};
+  UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaFuncGetAttributes(&attributes, kernel)));
+  const int most = limits.shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
+  if (bytes > most)
+    return absl::InternalError("a launch was planned with more shared memory than the GPU has");
+  // It asks for the most that it can have, as the setting is shared with other threads' launches.
+  if (attributes.maxDynamicSharedSizeBytes < most) {
+    UPSWEEP_RETURN_IF_ERROR(
+        ToStatus(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most)));
+  }
+  last_allowed = asked;
+  return absl::OkStatus();
+}
 
 }  // namespace upsweep::kernels::cuda

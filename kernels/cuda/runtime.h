@@ -43,6 +43,9 @@ absl::StatusOr<DeviceLimits> CurrentDeviceLimits();
 // as on a smaller card. 0 lifts that.
 void LimitSharedBytes(int bytes);
 
+// Beyond 48 KiB, static memory included, a kernel has to ask before its launch.
+absl::Status AllowSharedBytes(const void* kernel, int bytes);
+
 }  // namespace upsweep::kernels::cuda
 
 #endif  // UPSWEEP_KERNELS_CUDA_RUNTIME_H_

@@ -3,7 +3,8 @@
 
 namespace upsweep::kernels {
 
-UPSWEEP_BATCHES_ON_GPU(FloatWork);
+UPSWEEP_BATCHES_ON_GPU(FloatWork<float>);
+UPSWEEP_BATCHES_ON_GPU(FloatWork<double>);
 UPSWEEP_BATCHES_ON_GPU(IntegerWork);
 
 }  // namespace upsweep::kernels

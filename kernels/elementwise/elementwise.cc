@@ -140,8 +140,11 @@ absl::Status Elementwise(const ElementwiseOptions& options, const ElementwiseOpe
   const DType input = operands.input.dtype;
   const DType other = operands.other.value_or(operands.input).dtype;
   const int64_t count = Product(form.shape);
+  const auto is_narrow = [](DType dtype) { return IsFloat(dtype) && dtype != DType::kF64; };
+  if (form.dtype == DType::kF32 && is_narrow(input) && is_narrow(other))
+    return RunBatches(count, FloatWork<float>{plan}, environment);
   if (IsFloat(input) || IsFloat(other) || (IsFloat(form.dtype) && function != Function::kCast))
-    return RunBatches(count, FloatWork{plan}, environment);
+    return RunBatches(count, FloatWork<double>{plan}, environment);
   return RunBatches(count, IntegerWork{plan, Signedness(input), Signedness(other)}, environment);
 }
 

@@ -90,19 +90,21 @@ struct ElementwisePlan {
 };
 
 // f64 has more than twice the digits of a narrower float, so rounding to it first changes nothing.
+// Real may be float if that is the output's type, and holds the operands.
+template <class Real>
 struct FloatWork : ElementwisePlan {
   template <class Batch>
   UPSWEEP_INLINE void operator()(const Batch& batch) const {
-    double x[Batch::kSize];
-    double y[Batch::kSize];
+    Real x[Batch::kSize];
+    Real y[Batch::kSize];
     LoadAll(batch, x, y);
-    if (IsFloat(dtype)) {
+    if (sizeof(Real) == 4 || IsFloat(dtype)) {
       if (function == Function::kAdd) batch.ForEach([&](int i, int64_t) { x[i] += y[i]; });
       if (function == Function::kSubtract) batch.ForEach([&](int i, int64_t) { x[i] -= y[i]; });
       if (function == Function::kMultiply) batch.ForEach([&](int i, int64_t) { x[i] *= y[i]; });
       if (function == Function::kDivide) batch.ForEach([&](int i, int64_t) { x[i] /= y[i]; });
       if (function == Function::kNegate) batch.ForEach([&](int i, int64_t) { x[i] = -x[i]; });
-      return StoreBatch(batch, output, dtype, InOrder(), x);
+      return StoreBatch(batch, output, sizeof(Real) == 4 ? DType::kF32 : dtype, InOrder(), x);
     }
     uint64_t bits[Batch::kSize];
     if (dtype == DType::kBool) {

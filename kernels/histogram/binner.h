@@ -57,8 +57,8 @@ struct BinScale {
   Real origin;
   Real factor;
 
-  static UPSWEEP_INLINE BinScale Of(const EvenEdges& edges) {
-    return {static_cast<Real>(edges.low()), static_cast<Real>(1 / edges.step())};
+  static UPSWEEP_INLINE BinScale Of(double origin, double factor) {
+    return {static_cast<Real>(origin), static_cast<Real>(factor)};
   }
 
   UPSWEEP_INLINE Real operator()(Real x) const { return (x - origin) * factor; }
@@ -83,9 +83,14 @@ UPSWEEP_INLINE void SettleEdge(const TargetPlan& plan, const EvenEdges& edges, i
   const double edge = as_numpy ? edges.AsNumPy(i) : edges.InF64(i);
   plan.edges[row * (plan.bins + 1) + i] = edge;
   if (!as_numpy && i > 0 && !Rises(edges.InF64(i - 1), edge)) AtomicLower(plan.collapse, row);
+  const double factor = 1 / edges.step();
+  if (i == 0) {
+    plan.notes[row].origin = edges.low();
+    plan.notes[row].factor = factor;
+  }
   // A Real that is less or greater than the rounded edge is so against the edge itself.
   const double stray =
-      fabs(BinScale<Real>::Of(edges)(static_cast<Real>(edge)) - static_cast<double>(i));
+      fabs(BinScale<Real>::Of(edges.low(), factor)(static_cast<Real>(edge)) - static_cast<double>(i));
   AtomicLower(&plan.notes[row].margin, ~BitCast<uint64_t>(IsNan(stray) ? +kInfinity : stray));
 }
 
@@ -109,7 +114,7 @@ class Binner {
     row *= plan.edges_per_row;
     const auto margin = BitCast<double>(~plan.notes[row].margin);
     if (margin > 0.45) return;
-    scale_ = BinScale<Real>::Of(EvenEdges(plan, row));
+    scale_ = BinScale<Real>::Of(plan.notes[row].origin, plan.notes[row].factor);
     // Rounded up.
     margin_ = static_cast<Real>(margin * 1.001 + 0x1p-100);
   }

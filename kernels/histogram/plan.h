@@ -14,13 +14,16 @@
 
 namespace upsweep::kernels {
 
-// What the steps learn about one row of even edges. Every word starts as all ones and is only ever
+// What the steps learn about one row of even edges. Each integer starts as all ones and is only ever
 // lowered, atomically.
 struct EdgeNotes {
   uint64_t low;           // OrderedBits of the least finite sample
   uint64_t high;          // the complement of that of the greatest
   uint64_t numpy_usable;  // 0 once NumPy's edges have failed
   uint64_t margin;        // the complement of the bits of Binner's margin
+  // The BinScale, once the edges are settled.
+  double origin;
+  double factor;
 };
 
 // Bits that order as the values do.

@@ -56,6 +56,10 @@ struct ScanPlan {
   const void* carry_in;
   void* carry_out;
 
+  // As in ScanOperands, and laid out as the output. Only a GPU's Multiplies operators have them.
+  const void* factors;
+  void* products;
+
   // Null if nothing is checked.
   uint64_t* overflow;
 

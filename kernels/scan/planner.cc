@@ -194,7 +194,7 @@ absl::StatusOr<PreparedScan> PrepareScan(const ScanOptions& options, const ScanO
       .inner = shapes.inner,
       .length = shapes.length,
       .segments = shapes.segments,
-      .offsets = operands.offsets.empty() ? nullptr : operands.offsets.data(),
+      .offsets = operands.offsets.empty() || shapes.segments == 1 ? nullptr : operands.offsets.data(),
       .reverse = options.reverse,
       .index_step = options.reverse && operands.indices ? -1 : 1,
       .shift = operands.output && (options.exclusive || options.include_initial) ? 1 : 0,
@@ -203,6 +203,8 @@ absl::StatusOr<PreparedScan> PrepareScan(const ScanOptions& options, const ScanO
       .first_index = operands.piece.first_index,
       .carry_in = operands.piece.carry_in,
       .carry_out = operands.piece.carry_out,
+      .factors = operands.factors,
+      .products = operands.products,
       .overflow = options.wrap ? nullptr : operands.overflow,
   }};
   ScanPlan& plan = prepared.plan;

@@ -1,6 +1,7 @@
 #include "upsweep/kernels/term/term.h"
 
 #include "upsweep/kernels/rounding.h"
+#include "upsweep/kernels/scan.h"
 #include "upsweep/kernels/slabs.h"
 #include "upsweep/kernels/status_macros.h"
 #include "upsweep/kernels/term/work.h"
@@ -25,6 +26,25 @@ absl::Status Term(const TermOptions& options, const TermOperands& operands,
                     TermWork{elements(factor), elements(scale), elements(exponent), output.data,
                              output.dtype, slabs.size(), slabs.length * slabs.inner, options.lag * slabs.inner, options.fill},
                     environment);
+}
+
+absl::Status RecurrenceGradients(int axis, bool reverse, const GradientOperands& operands,
+                                 const Environment& environment) {
+  const auto& [gradient, coefficients, results, for_input, for_coefficients] = operands;
+  for (const ConstView& view : {results, ConstView(for_input), ConstView(for_coefficients)}) {
+    UPSWEEP_RETURN_IF_ERROR(CheckDense("results", view, gradient.shape));
+    if (view.dtype != results.dtype) return Invalid("results: their gradients must have their type");
+  }
+  const bool at_once = environment.backend == Backend::kCuda;
+  UPSWEEP_RETURN_IF_ERROR(Scan(Operator::kRecurrence, {.axis = axis, .reverse = !reverse, .lagged = true},
+                               {.input = gradient,
+                                .coefficients = coefficients,
+                                .output = for_input,
+                                .factors = results.data,
+                                .products = at_once ? for_coefficients.data : nullptr},
+                               environment));
+  if (at_once) return absl::OkStatus();
+  return Term({axis, reverse ? 1 : -1}, {.factor = results, .scale = for_input, .output = for_coefficients}, environment);
 }
 
 }  // namespace upsweep::kernels

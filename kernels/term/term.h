@@ -35,6 +35,22 @@ struct TermOperands {
 absl::Status Term(const TermOptions& options, const TermOperands& operands,
                   const Environment& environment);
 
+// Of a recurrence without `init`, on whole lines.
+struct GradientOperands {
+  // Of the results, with any strides.
+  ConstView gradient;
+  ConstView coefficients;
+  // These three are row-major and of one type, and overlap nothing.
+  ConstView results;
+  MutableView for_input;
+  MutableView for_coefficients;
+};
+
+// A lagged scan against the recurrence's direction, and the Term of that and each earlier result.
+// A GPU does both in one pass.
+absl::Status RecurrenceGradients(int axis, bool reverse, const GradientOperands& operands,
+                                 const Environment& environment);
+
 }  // namespace upsweep::kernels
 
 #endif  // UPSWEEP_KERNELS_TERM_TERM_H_

@@ -228,6 +228,23 @@ TEST(HistogramsOnGpu, CrowdedBinsAndManyChannelsHaveTheCpusResults) {
   }
 }
 
+// So many that each block makes a table of the values' slots.
+TEST(HugeHistogramsOnGpu, OfTwoByteSamplesHaveTheCpusResults) {
+  UPSWEEP_SKIP_WITHOUT_GPU();
+  Random random(7);
+  HistogramCase histogram{.input = random.AnyBits(kI64, {(20 << 20) + 1})};
+  histogram.input.shape[0] *= 4;
+  for (int round = 0; round < 12; ++round) {
+    histogram.input.dtype = std::array{kI16, DType::kU16, DType::kF16, DType::kBF16}[round % 4];
+    histogram.targets = {RandomTarget(random, 5000)};
+    histogram.options = {.half_open = random.OneIn(2), .absolute = random.OneIn(2)};
+    const HistogramResult result = RunHistogram(histogram, EnvironmentFor(Backend::kCuda))[0];
+    const HistogramResult expected = RunHistogram(histogram, Environment::Cpu(8))[0];
+    ASSERT_EQ(result.collapsed_row, expected.collapsed_row) << round;
+    ASSERT_TRUE(result.collapsed_row || result == expected) << round;
+  }
+}
+
 TEST_P(HistogramTest, SamplesOnAndBesideEveryEdgeAreInTheRightBin) {
   for (const DType dtype : {kF32, kF64, kI16, kI64}) {
     for (const Range range :

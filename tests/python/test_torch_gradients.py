@@ -135,6 +135,22 @@ def test_a_lines_gradient_has_the_bits_that_it_has_alone(where, cut):
         assert_bits(whole[middle], alone)
 
 
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_gradients_that_have_gradients_have_the_same_bits(where, dtype):
+    for seed in range(NAMES.index("recurrence"), 420, len(NAMES)):
+        case = Case(seed, where, dtype, 9000)
+        tensors = list(case.tensors.values())
+        result = case(*tensors)
+        weights = torch.linspace(-1, 1, result.numel()).reshape(result.shape).to(result)
+        twice = (
+            torch.autograd.grad(result, tensors, weights, retain_graph=True, create_graph=again)
+            for again in (False, True)
+        )
+        for pair in zip(*twice, strict=True):
+            assert_bits(*pair)
+
+
 @needs_gpu
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
 def test_gradients_have_the_same_bits_on_both_devices(dtype):

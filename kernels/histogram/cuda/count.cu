@@ -11,6 +11,8 @@ namespace {
 
 using Kind = CountLayout::Kind;
 
+constexpr int kTableBytes = 2 << 16;
+
 // That a multiprocessor holds, in one block or several. Weights need more registers.
 UPSWEEP_INLINE constexpr int ThreadsOf(Kind kind) { return kind == Kind::kWeighted ? 768 : 1024; }
 
@@ -85,6 +87,24 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
     __syncthreads();
   }
 
+  const bool by_table = Class::kSize == 2 && kKind == Kind::kPlain && layout.by_table;
+  const uint32_t table = base + layout.bytes - kTableBytes;
+  if (by_table) {
+    constexpr int kAtOnce = 4;
+    UPSWEEP_NO_UNROLL
+    for (uint32_t first = threadIdx.x; first < kTableBytes / 2; first += kAtOnce * ThreadsOf(kKind)) {
+      SampleBatch<Class, kAtOnce> values;
+      UPSWEEP_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) values.words[i] = first + i * ThreadsOf(kKind);
+      Real samples[kAtOnce];
+      DecodeSamples<Class>(all, values, 0, samples);
+      locator.Locate(samples, [&](int i, int slot) {
+        Shared<uint16_t>(table + 2 * values.words[i]).Set(slot);
+      });
+    }
+    __syncthreads();
+  }
+
   auto counters = [&] {
     if constexpr (kKind == Kind::kWeighted) {
       return WeightedCounters(plan, teams, layout.counters, member, base,
@@ -115,6 +135,13 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
     if (by_value) {
       UPSWEEP_UNROLL
       for (int i = 0; i < Batch::kSize; ++i) add(i, batch.words[i] % kByteValues);
+    } else if (by_table) {
+      int slots[Batch::kSize];
+      UPSWEEP_UNROLL
+      for (int i = 0; i < Batch::kSize; ++i)
+        slots[i] = Shared<uint16_t>(table + 2 * (batch.words[i] & 0xffff)).Get();
+      UPSWEEP_UNROLL
+      for (int i = 0; i < Batch::kSize; ++i) add(i, slots[i]);
     } else {
       Real samples[Batch::kSize];
       DecodeSamples<Class>(all, batch, closing_edge, samples);
@@ -180,6 +207,7 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
                      .by_value = size == 1 && !weighted && samples.row_size >= 8 * kByteValues,
                      .weight_size = static_cast<int>(SizeOf(samples.weights.dtype))};
   const int slots = layout.by_value ? kByteValues : needs.slots;
+  layout.counters.short_weights = layout.weight_size <= 2 || samples.weights.dtype == DType::kF32;
   if (all.of[0].repeats != nullptr || samples.row_size < std::max(slots / 4, 1))
     return std::nullopt;
 
@@ -215,7 +243,8 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
   // Short rows get small blocks, so that some can load while others start or end.
   int threads = samples.row_size * targets >= kLongRow ? most_threads : most_threads / 4;
   const auto share = [&] {
-    return room / (most_threads / threads) - (threads < most_threads ? 1024 : 0);
+    return room / (most_threads / threads) - (threads < most_threads ? 1024 : 0) -
+           (layout.by_table ? kTableBytes : 0);
   };
   while (threads < most_threads && targets * (one + others) > share()) threads *= 2;
   const int for_each_row = targets * (one + (needs.edges_per_row ? layout.threshold_bytes : 0));
@@ -229,13 +258,15 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
 
   // Then the guides and the copies get what is left, as far as they repay their making.
   const int64_t team_samples = samples.row_size / teams.blocks_in_row;
+  layout.by_table = size == 2 && caches && teams.size == most_threads &&
+                    team_samples >= kSamplesForTable && one + others + kTableBytes <= share();
   layout.threshold_rows = needs.edges_per_row ? teams.rows : 1;
   const int thresholds = layout.threshold_rows * targets * layout.threshold_bytes;
   layout.counter_bytes = teams.rows * targets * one;
   if (guided) {
     const int fits = (share() - thresholds - layout.counter_bytes - 16) / (2 * targets) - 2;
     const int64_t worthwhile =
-        std::min<int64_t>(kGuideCellsForEachSlot * slots, team_samples * teams.rows / 32);
+        std::min<int64_t>(kGuideCellsForEachSlot * slots, (layout.by_table ? kTableBytes / 2 : team_samples * teams.rows) / 32);
     layout.guide_cells =
         std::min<int64_t>(fits, worthwhile) >= 2 ? std::min<int64_t>(fits, worthwhile) : 0;
   }
@@ -250,7 +281,7 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
   }
   layout.counter_bytes = CeilDiv(layout.counter_bytes, 16) * 16;
   layout.guides_start = layout.counter_bytes + thresholds;
-  layout.bytes = layout.guides_start + guides;
+  layout.bytes = layout.guides_start + guides + (layout.by_table ? kTableBytes : 0);
   return layout;
 }
 

@@ -21,6 +21,8 @@ struct CountLayout {
   CounterLayout counters;
   // Bytes are counted by value, and each value is binned at the end.
   bool by_value;
+  // A table has the slot of each value of two bytes. It comes last.
+  bool by_table;
   int weight_size;
   // After the counters come the thresholds, and then the guides: of each target, and if a target
   // has edges for each row, of each row.

@@ -167,11 +167,6 @@ __device__ __forceinline__ void Gather(Cursor& from, int count, Word (&words)[kS
           "{ .reg .pred p; setp.gt.s32 p, %5, %6; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
           : "+r"(words[i].x), "+r"(words[i].y), "+r"(words[i].z), "+r"(words[i].w)
           : "l"(from.address()), "r"(count), "r"(i));
-    } else if constexpr (sizeof(T) == 8) {
-      words[i] = 0;
-      asm volatile("{ .reg .pred p; setp.gt.s32 p, %2, %3; @p ld.global.u64 %0, [%1]; }"
-                   : "+l"(words[i])
-                   : "l"(from.address()), "r"(count), "r"(i));
     } else {
       words[i] = from.GetIf<T>(i < count);
     }

@@ -19,6 +19,9 @@ inline constexpr int64_t kBlockOverhead = 32;
 // Counters are packed unless a block could hold this many targets with plain ones, or all.
 inline constexpr int kLeastPlainTargets = 3;
 
+// A block with so many samples of two bytes first finds the slot of every value.
+inline constexpr int kSamplesForTable = 6 << 16;
+
 // The most that a guide has.
 inline constexpr int kGuideCellsForEachSlot = 16;
 

@@ -10,6 +10,7 @@
 #include "upsweep/kernels/cuda/warp.cuh"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
 #include "upsweep/kernels/scan/cuda/passes.cuh"
+#include "upsweep/kernels/scan/cuda/products.cuh"
 #include "upsweep/kernels/scan/cuda/route.cuh"
 #include "upsweep/kernels/scan/plan.h"
 
@@ -37,6 +38,11 @@ class LeafStage {
       __syncthreads();
     }
     Move<true>(layout_.input, input, leaf.end, plan_.input.step * formats_.input.size, Values(), 0);
+    if constexpr (Multiplies<Op>) {
+      // Neighbours have neighbouring columns, so each asks for other rows.
+      for (int i = Lane() % 8; i < leaf.end; i += 8)
+        PrefetchFactor(plan_, formats_.output, line.output + (leaf.at + i) * plan_.output.step);
+    }
     if constexpr (TakesCoefficients<Op>) {
       if (plan_.coefficients.data == nullptr) return;
       Move<true>(layout_.coefficients, coefficients, leaf.end,
@@ -60,6 +66,13 @@ class LeafStage {
     }
     Move<false>(layout_.output, output, count, plan_.output.step * formats_.output.size, Values(),
                 0);
+    if constexpr (Multiplies<Op>) {
+      if (plan_.products == nullptr) return;
+      const int followed = leaf.Ends(line) ? count - 1 : count;
+      StoreProducts(
+          plan_, formats_.output, line.output + leaf.at * plan_.output.step, 1, count,
+          [&](int i) { return Values().At(i, threadIdx.x); }, [&](int i) { return i < followed; });
+    }
   }
 
   // Indices go straight to global memory, as even one column of them fills a quarter of a sector.

@@ -44,15 +44,16 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
     at += leaf.end;
     if (!leaf.empty()) {
       typename Op::State aggregate = carry.leaf;
-      if constexpr (!kOneLeaf && !Nests<Op> && !Selects<Op>) {
-        if (at < line.length || plan.carry_out != nullptr) {
-          aggregate = Fold(op, stage, aggregate, 0, leaf.end, leaf.Index(plan, line));
-        }
+      constexpr bool kWalkFolds = Nests<Op> || Selects<Op>;
+      const bool walks = kOneLeaf || !plan.NeedsOnlyEnds() || at == line.length;
+      const bool folds = !kOneLeaf && (kWalkFolds ? !walks : at < line.length || plan.carry_out != nullptr);
+      if (folds) aggregate = Fold(op, stage, aggregate, 0, leaf.end, leaf.Index(plan, line));
+      if (walks) {
+        if (in_leaf == 0) carry.OpenLeaf(op);
+        stage.AimIndices(line, leaf);
+        Walk(op, stage, line, leaf, carry);
       }
-      if (in_leaf == 0) carry.OpenLeaf(op);
-      stage.AimIndices(line, leaf);
-      Walk(op, stage, line, leaf, carry);
-      if constexpr (!Nests<Op> && !Selects<Op>) carry.leaf = aggregate;
+      if (!kWalkFolds || !walks) carry.leaf = aggregate;
       if (!kOneLeaf && in_leaf + leaf.end == kLeafSize) carry.CloseLeaf(op, plan.position + at);
     }
     stage.Store(line, leaf);

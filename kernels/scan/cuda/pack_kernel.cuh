@@ -231,7 +231,7 @@ __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
                const Pack* listed, Record<typename Op::State>* records) {
   extern __shared__ uint4 cells[];
   __shared__ PackShared<Op> shared;
-  const RowStage<Op, Hot> stage(plan, formats, SharedAddress(cells));
+  RowStage<Op, Hot> stage(plan, formats, SharedAddress(cells));
   const auto thread = static_cast<int>(threadIdx.x);
   if (thread == 0 && listed != nullptr) shared.pack = listed[blockIdx.x];
   if (thread == 0 && listed == nullptr) FindEvenPack(plan, blockIdx.x, shared.pack);
@@ -239,14 +239,14 @@ __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
   __syncthreads();
   const Pack& pack = shared.pack;
   if (pack.size == 0) return;
-  stage.Load(pack.line, pack.at, 0, pack.size);
+  stage.StartLoad(pack.line, pack.at, 0, pack.size);
   const PackShare share = FindShare(plan, shared);
   const auto index_at = [&](int element, int line_start) {
     return IndexCounter{
         plan.IndexAt(pack.line, line_start == 0 ? pack.at + element : element - line_start),
         plan.index_step};
   };
-  AwaitLoads();
+  stage.FinishLoad();
   __syncthreads();
 
   Carry<Op> carry = Carry<Op>::After(op, op.Identity());

@@ -8,7 +8,8 @@
 #include "upsweep/kernels/cuda/cell.cuh"
 #include "upsweep/kernels/order.h"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
-#include "upsweep/kernels/scan/cuda/plane.cuh"
+#include "upsweep/kernels/cuda/plane.cuh"
+#include "upsweep/kernels/scan/cuda/products.cuh"
 #include "upsweep/kernels/scan/plan.h"
 
 namespace upsweep::kernels::cuda {
@@ -37,16 +38,26 @@ class RowStage {
   __device__ __forceinline__ const ScanPlan& plan() const { return plan_; }
 
   // Each warp moves the elements in [begin, end) of its own group. Element 0 is at position `at`.
-  __device__ __forceinline__ void Load(const Line& line, int64_t at, int begin, int end) const {
+  __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end) {
     const int group = ClipToGroup(at, begin, end);
     if (begin >= end) return;
-    values_.From(group).Load(plan_.input, formats_.input.size, line.input + at * plan_.input.step,
+    turns_values_ = values_.From(group).Load(plan_.input, formats_.input.size, line.input + at * plan_.input.step,
                              begin, end);
+    if constexpr (Multiplies<Op>) {
+      if (Lane() * kLeafSize < end) PrefetchFactor(plan_, formats_.output, line.output + (at + Lane() * kLeafSize) * plan_.output.step);
+    }
     if constexpr (TakesCoefficients<Op>) {
       if (plan_.coefficients.data == nullptr) return;
-      second_.From(group).Load(plan_.coefficients, formats_.coefficients.size,
+      turns_second_ = second_.From(group).Load(plan_.coefficients, formats_.coefficients.size,
                                line.coefficients + at * plan_.coefficients.step, begin, end);
     }
+  }
+
+  // Others see the warp's elements after a barrier.
+  __device__ __forceinline__ void FinishLoad() const {
+    AwaitLoads();
+    if (turns_values_) values_.From(OwnGroup()).Turn();
+    if (turns_second_) second_.From(OwnGroup()).Turn();
   }
 
   __device__ __forceinline__ void Store(const Line& line, int64_t at, int begin, int end) const {
@@ -55,6 +66,21 @@ class RowStage {
     const int64_t slot = at + plan_.shift;
     values_.From(group).Store(plan_.output, formats_.output.size,
                               line.output + slot * plan_.output.step, begin, end);
+    if constexpr (Multiplies<Op>) {
+      if (plan_.products == nullptr) return;
+      // Lines lie end to end. The end of a long one comes as it would for one of this length.
+      const auto period = static_cast<uint32_t>(Min<int64_t>(plan_.length, 2 * kTileSize));
+      const uint32_t reciprocal = (1U << 31) / period + 1;
+      const auto past = static_cast<uint32_t>(Max<int64_t>(at - (plan_.length - period), 0)) + 1 + Lane();
+      StoreProducts(
+          plan_, formats_.output, line.output + (at + Lane()) * plan_.output.step, kWarpSize,
+          CeilDiv(end - Lane(), kWarpSize),
+          [&](int row) { return values_.From(group).AddressInRow(row); },
+          [&](int row) {
+            const uint32_t count = past + row * kWarpSize;
+            return count != __umulhi(2 * count, reciprocal) * period;
+          });
+    }
     if constexpr (Indexes<Op>) {
       if (plan_.indices.data == nullptr) return;
       second_.From(group).template StoreElements<int32_t, int64_t>(
@@ -116,9 +142,13 @@ class RowStage {
  private:
   static_assert(!(Indexes<Op> && TakesCoefficients<Op>), "there is one plane for both");
 
+  static __device__ __forceinline__ int OwnGroup() {
+    return static_cast<int>(threadIdx.x / kWarpSize * kGroupSize);
+  }
+
   // Returns the first element of the warp's group, and makes the arguments count from there.
   static __device__ __forceinline__ int ClipToGroup(int64_t& at, int& begin, int& end) {
-    const auto group = static_cast<int>(threadIdx.x / kWarpSize * kGroupSize);
+    const int group = OwnGroup();
     at += group;
     begin = Max(begin - group, 0);
     end = Min(end - group, kGroupSize);
@@ -129,6 +159,8 @@ class RowStage {
   Formats formats_;
   Plane values_;
   Plane second_;
+  bool turns_values_ = false;
+  bool turns_second_ = false;
 };
 
 }  // namespace upsweep::kernels::cuda

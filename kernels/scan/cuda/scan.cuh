@@ -11,6 +11,7 @@
 #include "upsweep/kernels/scan/cuda/line_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/pack_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/panel_kernel.cuh"
+#include "upsweep/kernels/scan/cuda/short_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/tile_kernel.cuh"
 #include "upsweep/kernels/scan/operators/config.h"
 #include "upsweep/kernels/scan/plan.h"
@@ -28,6 +29,17 @@ bool CanStageRows(const ScanPlan& plan, const DeviceLimits& limits) {
          bytes <= static_cast<size_t>(limits.shared_bytes);
 }
 
+inline int Knob(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; } // TEMP
+
+// Whether lines are so short that staging them would cost more than it saves.
+inline bool AreBestInPlace(const ScanPlan& plan, bool can_pack) {
+  if (plan.offsets != nullptr || plan.carry_in != nullptr || plan.carry_out != nullptr ||
+      plan.strand_extents.rank == 0 || plan.length == 0 || plan.length > kLeafSize)
+    return false;
+  const bool fills_sectors = ColumnsOf(plan) * SizeOf(plan.input.dtype) >= 32;
+  return plan.length <= (fills_sectors ? Knob("SW", 32) : can_pack ? Knob("SP", 3) : Knob("SN", 8));
+}
+
 template <class Hot, class Op>
 absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& environment) {
   UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
@@ -35,7 +47,9 @@ absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& e
   const bool rows = CanStageRows<Op>(plan, limits);
   if (rows && !ragged && plan.length > kTileSize / 2)
     return LaunchTiles<Hot>(op, plan, limits, environment);
-  if (rows && LinesCanShareAPack<Op>(plan)) {
+  const bool can_pack = rows && LinesCanShareAPack<Op>(plan);
+  if (AreBestInPlace(plan, can_pack) && plan.products == nullptr) return LaunchShortLines(op, plan, environment);
+  if (can_pack) {
     UPSWEEP_RETURN_IF_ERROR(LaunchPacks<Hot>(op, plan, environment));
     // Empty lines have nothing but a total.
     if (!ragged || plan.totals.data == nullptr) return absl::OkStatus();

@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocks<Op, Hot>)
     return Relay<kGroupsPerTile, kRelayRows<Op, Hot>>(
         op, records, relays, layout.tiles_per_line, RelayLead(layout.formats.For<Hot>().cell_size),
         cells);
-  const RowStage<Op, Hot> stage(plan, layout.formats, SharedAddress(cells));
+  RowStage<Op, Hot> stage(plan, layout.formats, SharedAddress(cells));
   const uint32_t tile = blockIdx.x - relays;
   const uint32_t minor =
       layout.across ? static_cast<uint32_t>(plan.strands) : layout.tiles_per_line;
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocks<Op, Hot>)
   const Leaf leaf{at + first, first, Min<int>((threadIdx.x + 1) * kLeafSize, end)};
 
   const Line line = plan.LocateStrand(strand);
-  stage.Load(line, at, begin, end);
+  stage.StartLoad(line, at, begin, end);
   if (threadIdx.x == 0) {
     shared.line = line;
     shared.rest = has_relay ? RestNanoseconds(records, gridDim.x - blockIdx.x) : 0;
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocks<Op, Hot>)
       BeginLine(op, plan, line, carry);
     }
   }
-  AwaitLoads();
+  stage.FinishLoad();
   __syncwarp();
   shared.leaves[warp][Lane()].link = LinkOf(op, FoldLeaf(op, stage, line, leaf));
   __syncthreads();

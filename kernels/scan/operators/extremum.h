@@ -107,9 +107,10 @@ class IntegerExtremum : public Extremum<uint64_t> {
         flip_(element_.sign_bit ^ (direction == Direction::kMax ? 0 : ~uint64_t{0})),
         of_nothing_(direction == Direction::kMax ? static_cast<uint64_t>(range_.lowest)
                                                  : range_.highest),
+        checks_start_(!config.wrap && config.has_start),
         needs_only_keys_(
             !config.needs_indices &&
-            (config.wrap || (!config.has_start && range_.Contains(RangeOf(config.input).lowest) &&
+            (config.wrap || (range_.Contains(RangeOf(config.input).lowest) &&
                              range_.Contains(RangeOf(config.input).highest)))) {}
 
   UPSWEEP_INLINE State Identity() const { return {0, kNothing}; }
@@ -146,7 +147,7 @@ class IntegerExtremum : public Extremum<uint64_t> {
   };
 
   UPSWEEP_INLINE bool Suits(const Element<Value>& /*element*/) const { return true; }
-  UPSWEEP_INLINE bool Suits(State /*state*/) const { return needs_only_keys_; }
+  UPSWEEP_INLINE bool Suits(State state) const { return needs_only_keys_ && (!checks_start_ || Fits(state)); }
   UPSWEEP_INLINE OfKeys Shortcut() const { return {flip_}; }
 
  private:
@@ -154,6 +155,7 @@ class IntegerExtremum : public Extremum<uint64_t> {
   Signedness element_;
   uint64_t flip_;
   uint64_t of_nothing_;
+  bool checks_start_;
   bool needs_only_keys_;
 };
 

@@ -11,6 +11,7 @@ namespace upsweep::kernels {
 class LaggedRecurrence : public Recurrence<false> {
  public:
   using Recurrence::Recurrence;
+  static constexpr bool kMultiplies = true;
 
   UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
     return Unscaled().Advance(state, element);
@@ -21,6 +22,9 @@ class LaggedRecurrence : public Recurrence<false> {
   UPSWEEP_INLINE Value Finish(const State& state) const { return state.a.mantissa; }
 
   struct Unscaled {
+    using Value = Recurrence::Value;
+    using State = Recurrence::State;
+
     UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
       const double h = state.started != 0 ? state.b + element.value : element.value;
       return {{h, 0}, element.coefficient * h, 1};

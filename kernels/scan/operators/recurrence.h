@@ -98,6 +98,9 @@ class Recurrence {
   UPSWEEP_INLINE double coefficient() const { return coefficient_; }
 
   struct Unscaled {
+    using Value = Recurrence::Value;
+    using State = Recurrence::State;
+
     UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
       const double b = element.value;
       return {state.a, state.started != 0 ? fma(element.coefficient, state.b, b) : b, 1};

@@ -22,10 +22,13 @@ from upsweep._library import (
     MIN,
     PROD,
     RECURRENCE,
+    REVERSE,
     SKIP_NAN,
     SUM,
 )
+from upsweep.torch._library import GRADIENTS
 from upsweep.torch._lines import Lines, add, sum_to
+from upsweep.torch._operator import are_plain
 from upsweep.torch._scan import Arguments, scan
 from upsweep.torch._term import term
 
@@ -100,6 +103,17 @@ def _recurrence(case: _Case) -> _Found:
     if a.flags & LAGGED:  # It has no init.
         flow = lines.scan(RECURRENCE, case.grad, case.dtype, a.coefficients, backwards=True)
         return _Found(flow, lambda: flow, lambda: lines.later(flow, dtype, case.y))
+    if (
+        a.coefficients.requires_grad
+        and a.init is a.offsets is a.resets is None
+        and case.y.dtype == case.dtype == dtype
+        and not torch.is_grad_enabled()
+        and are_plain(case.grad, a.coefficients, case.y)
+    ):  # The same bits, in one pass.
+        y = case.y.contiguous()
+        flow, products = torch.empty_like(y), torch.empty_like(y)
+        GRADIENTS((a.dim, a.flags & REVERSE), case.grad, a.coefficients, y, flow, products)
+        return _Found(flow, lambda: flow, lambda: products)
     flow = lines.adjoint(case.grad, a.coefficients, case.dtype)
     start = 0.0 if a.init is None else a.init
     return _Found(

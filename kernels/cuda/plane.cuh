@@ -1,7 +1,7 @@
 // A run of cells in shared memory, between coalesced global accesses and a thread for each leaf.
 
-#ifndef UPSWEEP_KERNELS_SCAN_CUDA_PLANE_CUH_
-#define UPSWEEP_KERNELS_SCAN_CUDA_PLANE_CUH_
+#ifndef UPSWEEP_KERNELS_CUDA_PLANE_CUH_
+#define UPSWEEP_KERNELS_CUDA_PLANE_CUH_
 
 #include <cstdint>
 
@@ -67,12 +67,13 @@ class Plane {
 
   // A whole warp calls these, to move those of the first kGroupSize cells that are in [begin, end).
   // Cell i belongs at the operand's element `offset + i * step`, which has `size` bytes. A load is
-  // complete after AwaitLoads.
-  __device__ __forceinline__ void Load(const Operand& operand, int size, int64_t offset, int begin,
+  // complete after AwaitLoads and, if it returns true, Turn.
+  __device__ __forceinline__ bool Load(const Operand& operand, int size, int64_t offset, int begin,
                                        int end) const {
     const Cursor first(operand, size, offset);
     if (MovesChunks(operand, size, first, begin, end)) {
-      return ForChunks(first, end, [](Shared<uint4> cells, size_t from) { cells.StartLoad(from); });
+      ForChunks(operand, first, end, [](Shared<uint4> cells, size_t from) { cells.StartLoad(from); });
+      return operand.step < 0;
     }
     VisitSize(size, [&]<class T>(T) {
       if constexpr (sizeof(T) < 4) {
@@ -82,13 +83,26 @@ class Plane {
       }
       LoadElements<T>(operand, offset, begin, end);
     });
+    return false;
+  }
+
+  // Puts the cells of each chunk that the lane has loaded backwards in order.
+  __device__ __forceinline__ void Turn() const {
+#pragma unroll 4
+    for (int row = 0; row < 2 * cell_size_; ++row) {
+      const Shared<uint4> cells = AtByte<uint4>((row * kWarpSize + Lane()) * 16);
+      cells.Set(Turned(cells.Get()));
+    }
   }
 
   __device__ __forceinline__ void Store(const Operand& operand, int size, int64_t offset, int begin,
                                         int end) const {
     const Cursor first(operand, size, offset);
     if (MovesChunks(operand, size, first, begin, end)) {
-      return ForChunks(first, end,
+      if (operand.step < 0) {
+        return ForChunks(operand, first, end, [&](Shared<uint4> cells, size_t to) { Cursor(to).Set(Turned(cells.Get())); });
+      }
+      return ForChunks(operand, first, end,
                        [](Shared<uint4> cells, size_t to) { Cursor(to).Set(cells.Get()); });
     }
     VisitSize(size, [&]<class T>(T) {
@@ -99,6 +113,12 @@ class Plane {
       }
       StoreElements<T, T>(operand, offset, begin, end);
     });
+  }
+
+  // Of cell 32 row + lane, in a form that lets the rows of a batch share their addresses.
+  __device__ __forceinline__ uint32_t AddressInRow(int row) const {
+    const uint32_t start = row * kWarpSize * cell_size_;
+    return memory_ + ((Lane() * cell_size_) ^ Permutation(start)) + start;
   }
 
   struct NoGaps {
@@ -114,7 +134,7 @@ class Plane {
     ForRows<8>(begin, end, [&](const Plane& part, const auto& wanted) {
       UPSWEEP_UNROLL
       for (int row = 0; row < 8; ++row, to.Advance(), cell += kWarpSize) {
-        const Staged element = part.InRow<Staged>(row).Get();
+        const Staged element = Shared<Staged>(part.AddressInRow(row)).Get();
         const Cursor place(to.address() + skipped(cell) * (operand.step * sizeof(T)));
         if (wanted(row)) place.Set<T>(element);
       }
@@ -165,13 +185,6 @@ class Plane {
     return Shared<T>(AddressOf(byte));
   }
 
-  // Cell 32 row + lane, in a form that lets the rows of a batch share their addresses.
-  template <class T>
-  __device__ __forceinline__ Shared<T> InRow(int row) const {
-    const uint32_t start = row * kWarpSize * cell_size_;
-    return Shared<T>(memory_ + ((Lane() * cell_size_) ^ Permutation(start)) + start);
-  }
-
   // For elements that fill their cells.
   template <bool kReads, class T, int kSize>
   __device__ __forceinline__ void MoveVectors(int at, T (&batch)[kSize]) const {
@@ -194,16 +207,27 @@ class Plane {
 
   __device__ __forceinline__ bool MovesChunks(const Operand& operand, int size, const Cursor& first,
                                               int begin, int end) const {
-    return size == cell_size_ && operand.step == 1 && begin == 0 &&
-           (static_cast<uint32_t>(first.address()) | end * size) % 16 == 0;
+    const auto edge = static_cast<uint32_t>(first.address()) + (operand.step < 0 ? size : 0);
+    return size == cell_size_ && (operand.step == 1 || operand.step == -1) && begin == 0 &&
+           (edge | end * size) % 16 == 0;
+  }
+
+  __device__ __forceinline__ uint4 Turned(uint4 chunk) const {
+    if (cell_size_ == 8) return {chunk.z, chunk.w, chunk.x, chunk.y};
+    const auto turned = [&](uint32_t word) {
+      return cell_size_ == 4 ? word : __byte_perm(word, 0, cell_size_ == 2 ? 0x1032 : 0x0123);
+    };
+    return {turned(chunk.w), turned(chunk.z), turned(chunk.y), turned(chunk.x)};
   }
 
   template <class Move>
-  __device__ __forceinline__ void ForChunks(const Cursor& first, int end, const Move& move) const {
+  __device__ __forceinline__ void ForChunks(const Operand& operand, const Cursor& first, int end, const Move& move) const {
+    const int step = operand.step < 0 ? -16 : 16;
+    const size_t start = first.address() + (step < 0 ? cell_size_ - 16 : 0);
 #pragma unroll 4
     for (int row = 0; row < 2 * cell_size_; ++row) {
       const int i = row * kWarpSize + Lane();
-      if (i * 16 < end * cell_size_) move(AtByte<uint4>(i * 16), first.address() + i * 16);
+      if (i * 16 < end * cell_size_) move(AtByte<uint4>(i * 16), start + i * step);
     }
   }
 
@@ -266,7 +290,7 @@ class Plane {
   }
 
   // Calls move(part, wanted) for each kRows rows of 32 cells, a multiple of the permutation's
-  // period. The lane's cell in one of them is part.InRow(row), and is moved if wanted(row).
+  // period. The lane's cell in one of them is at part.AddressInRow(row), and is moved if wanted(row).
   template <int kRows, class Move>
   __device__ __forceinline__ void ForRows(int begin, int end, const Move& move) const {
     UPSWEEP_NO_UNROLL
@@ -290,14 +314,14 @@ class Plane {
       UPSWEEP_UNROLL
       for (int row = 0; row < kRows; ++row, from.Advance()) {
         if constexpr (kDirect) {
-          if (wanted(row)) part.InRow<T>(row).StartLoad(from.address());
+          if (wanted(row)) Shared<T>(part.AddressInRow(row)).StartLoad(from.address());
         } else {
           elements[row] = from.GetIf<T>(wanted(row));
         }
       }
       if constexpr (!kDirect) {
         UPSWEEP_UNROLL
-        for (int row = 0; row < kRows; ++row) part.InRow<T>(row).Set(elements[row]);
+        for (int row = 0; row < kRows; ++row) Shared<T>(part.AddressInRow(row)).Set(elements[row]);
       }
     });
   }
@@ -308,4 +332,4 @@ class Plane {
 
 }  // namespace upsweep::kernels::cuda
 
-#endif  // UPSWEEP_KERNELS_SCAN_CUDA_PLANE_CUH_
+#endif  // UPSWEEP_KERNELS_CUDA_PLANE_CUH_
