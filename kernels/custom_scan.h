@@ -1,7 +1,7 @@
 // Scans with an operator of your own, which order.h describes. They take the options and operands
-// of Scan, but for `skip_nan`, `coefficient`, `alpha`, `adjust` and `lagged`, which are an operator's
-// business. If the operator is exactly rounded on both back ends, its results have the same bits on
-// both.
+// of Scan, but for `skip_nan`, `coefficient`, `alpha`, `adjust` and `lagged`, which are an
+// operator's business. If the operator is exactly rounded on both back ends, its results have the
+// same bits on both.
 
 #ifndef UPSWEEP_KERNELS_CUSTOM_SCAN_H_
 #define UPSWEEP_KERNELS_CUSTOM_SCAN_H_
@@ -34,7 +34,8 @@ template <ScanOperator Op>
 absl::Status ScanWith(const Op& op, const ScanOptions& options, const ScanOperands& operands,
                       const Environment& environment) {
   const DefaultRounding rounding;
-  if (options.skip_nan || options.coefficient || options.alpha || options.adjust || options.lagged) {
+  if (options.skip_nan || options.coefficient || options.alpha || options.adjust ||
+      options.lagged) {
     return Invalid(
         "options: skip_nan, coefficient, alpha, adjust and lagged are for the built-in operators");
   }

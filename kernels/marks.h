@@ -136,8 +136,8 @@ class Marks {
     UPSWEEP_ASSIGN_OR_RETURN(const Buffer counts, Buffer::Allocate(words, environment));
     const MarkWork<Test> work{test, length, marks.bits_.data<uint32_t>(), counts.data<uint8_t>()};
     const bool on_cpu = environment.backend == Backend::kCpu;
-    UPSWEEP_RETURN_IF_ERROR(
-        RunBatches(on_cpu ? words : CeilDiv<int64_t>(words, 32) * 32, work, environment, kMarksPerWord));
+    UPSWEEP_RETURN_IF_ERROR(RunBatches(on_cpu ? words : CeilDiv<int64_t>(words, 32) * 32, work,
+                                       environment, kMarksPerWord));
     UPSWEEP_ASSIGN_OR_RETURN(marks.before_,
                              SumsBefore(counts.data(), DType::kU8, words, environment));
     return marks;

@@ -104,6 +104,10 @@ concept Checks = requires(const Op op, typename Op::State s, Element<typename Op
 template <class Op>
 concept HasShortcut = requires(const Op op) { op.Shortcut(); };
 
+// Its shortcut's Advance suits every element.
+template <class Op>
+concept AlwaysAdvances = Op::kAlwaysAdvances;
+
 // The State to output in place of the identity.
 template <class Op>
 concept HasEmpty = requires(const Op op) { op.Empty(); };

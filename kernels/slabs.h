@@ -33,7 +33,8 @@ struct Slabs {
   template <class Batch, class Visit>
   UPSWEEP_INLINE void ForPlaces(const Batch& batch, const Visit& visit) const {
     if (outer == 1 && inner == 1) {
-      return batch.ForEach([&](int i, int64_t element) { visit(i, element, Place{0, element, 0}); });
+      return batch.ForEach(
+          [&](int i, int64_t element) { visit(i, element, Place{0, element, 0}); });
     }
     Place places[Batch::kSize];
     batch.ForEach([&](int i, int64_t element) { places[i] = PlaceOf(element); });

@@ -26,7 +26,7 @@ ScanOptions OptionsOf(const UpsweepScan& scan, Operator op) {
                       .skip_nan = (scan.flags & kUpsweepSkipNan) != 0,
                       .wrap = (scan.flags & kUpsweepWrap) != 0,
                       .adjust = (scan.flags & kUpsweepAdjust) != 0,
- .lagged = (scan.flags & kUpsweepLagged) != 0};
+                      .lagged = (scan.flags & kUpsweepLagged) != 0};
   if (TraitsOf(op).takes_alpha) options.alpha = scan.parameter;
   if (TraitsOf(op).takes_coefficient && scan.coefficients == nullptr)
     options.coefficient = scan.parameter;
@@ -256,8 +256,10 @@ absl::Status RunGradients(const UpsweepGradients& given, Call& call) {
   UPSWEEP_ASSIGN_OR_RETURN(operands.coefficients, call.View("coefficient", given.coefficients));
   UPSWEEP_ASSIGN_OR_RETURN(operands.results, call.View("results", given.results));
   UPSWEEP_ASSIGN_OR_RETURN(operands.for_input, call.View("for_input", given.for_input));
-  UPSWEEP_ASSIGN_OR_RETURN(operands.for_coefficients, call.View("for_coefficients", given.for_coefficients));
-  return RecurrenceGradients(static_cast<int>(given.axis), given.reverse != 0, operands, call.environment());
+  UPSWEEP_ASSIGN_OR_RETURN(operands.for_coefficients,
+                           call.View("for_coefficients", given.for_coefficients));
+  return RecurrenceGradients(static_cast<int>(given.axis), given.reverse != 0, operands,
+                             call.environment());
 }
 
 }  // namespace
@@ -293,5 +295,6 @@ UpsweepStatus UpsweepRunTerm(const UpsweepTerm* term) {
 }
 
 UpsweepStatus UpsweepRunGradients(const UpsweepGradients* gradients) {
-  return runtime::Call::Run(gradients->context, gradients->gradient, std::bind_front(runtime::RunGradients, *gradients));
+  return runtime::Call::Run(gradients->context, gradients->gradient,
+                            std::bind_front(runtime::RunGradients, *gradients));
 }

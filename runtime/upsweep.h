@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 // It changes whenever a structure does.
-enum { kUpsweepInterface = 1 };
+enum { kUpsweepInterface = 2 };
 
 enum UpsweepStatus {
   kUpsweepOk,

@@ -154,8 +154,8 @@ absl::Status HistogramOfGroups(const HistogramOptions& options, const HistogramO
     UPSWEEP_ASSIGN_OR_RETURN(const Buffer exact,
                              Buffer::Allocate(cells * exact_bytes, environment));
     auto* all = counts.data<int64_t>();
-    UPSWEEP_RETURN_IF_ERROR(CountCells(GroupCells{coordinate, grouping.view()},
-                                       grouping.length(), cells, operands.weights,
+    UPSWEEP_RETURN_IF_ERROR(CountCells(GroupCells{coordinate, grouping.view()}, grouping.length(),
+                                       cells, operands.weights,
                                        {.counts = all,
                                         .outliers = all + cells,
                                         .weight_sums = sums.data<double>(),

@@ -39,13 +39,13 @@ absl::StatusOr<bool> CountDirectly(const Number& number, int64_t samples, int64_
   UPSWEEP_RETURN_IF_ERROR(
       FillBytes(target.outliers, 0, kOutlierSlots * sizeof(int64_t), environment));
   // No block's share may overflow a counter.
-  const int64_t blocks = Max(Min<int64_t>(CeilDiv<int64_t>(samples, 1 << 14), limits.multiprocessors),
-                             CeilDiv<int64_t>(samples, 1 << 30));
-  UPSWEEP_RETURN_IF_ERROR(Launch(CountCellsKernel<Number>,
-                                 {blocks, kCountThreads, static_cast<int>(bytes)}, environment,
-                                 number, samples, static_cast<int>(cells),
-                                 reinterpret_cast<uint64_t*>(target.counts),
-                                 reinterpret_cast<uint64_t*>(target.outliers)));
+  const int64_t blocks =
+      Max(Min<int64_t>(CeilDiv<int64_t>(samples, 1 << 14), limits.multiprocessors),
+          CeilDiv<int64_t>(samples, 1 << 30));
+  UPSWEEP_RETURN_IF_ERROR(Launch(
+      CountCellsKernel<Number>, {blocks, kCountThreads, static_cast<int>(bytes)}, environment,
+      number, samples, static_cast<int>(cells), reinterpret_cast<uint64_t*>(target.counts),
+      reinterpret_cast<uint64_t*>(target.outliers)));
   return true;
 }
 

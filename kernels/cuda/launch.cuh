@@ -25,7 +25,8 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Envir
     return absl::ResourceExhaustedError("the tensor is too large for one launch");
   }
   if (grid.shared_bytes > 16 * 1024)
-    UPSWEEP_RETURN_IF_ERROR(AllowSharedBytes(reinterpret_cast<const void*>(kernel), grid.shared_bytes));
+    UPSWEEP_RETURN_IF_ERROR(
+        AllowSharedBytes(reinterpret_cast<const void*>(kernel), grid.shared_bytes));
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
   config.blockDim = dim3(grid.threads);

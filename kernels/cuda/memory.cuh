@@ -30,6 +30,10 @@ class Cursor {
 
   __device__ __forceinline__ size_t address() const { return address_; }
 
+  __device__ __forceinline__ void Prefetch() const {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address_));
+  }
+
   // An integer, in a whole register. It gives 0 unless wanted.
   template <class T>
   __device__ __forceinline__ auto GetIf(bool wanted) const {

@@ -72,7 +72,8 @@ class Plane {
                                        int end) const {
     const Cursor first(operand, size, offset);
     if (MovesChunks(operand, size, first, begin, end)) {
-      ForChunks(operand, first, end, [](Shared<uint4> cells, size_t from) { cells.StartLoad(from); });
+      ForChunks(operand, first, end,
+                [](Shared<uint4> cells, size_t from) { cells.StartLoad(from); });
       return operand.step < 0;
     }
     VisitSize(size, [&]<class T>(T) {
@@ -100,7 +101,9 @@ class Plane {
     const Cursor first(operand, size, offset);
     if (MovesChunks(operand, size, first, begin, end)) {
       if (operand.step < 0) {
-        return ForChunks(operand, first, end, [&](Shared<uint4> cells, size_t to) { Cursor(to).Set(Turned(cells.Get())); });
+        return ForChunks(operand, first, end, [&](Shared<uint4> cells, size_t to) {
+          Cursor(to).Set(Turned(cells.Get()));
+        });
       }
       return ForChunks(operand, first, end,
                        [](Shared<uint4> cells, size_t to) { Cursor(to).Set(cells.Get()); });
@@ -221,7 +224,8 @@ class Plane {
   }
 
   template <class Move>
-  __device__ __forceinline__ void ForChunks(const Operand& operand, const Cursor& first, int end, const Move& move) const {
+  __device__ __forceinline__ void ForChunks(const Operand& operand, const Cursor& first, int end,
+                                            const Move& move) const {
     const int step = operand.step < 0 ? -16 : 16;
     const size_t start = first.address() + (step < 0 ? cell_size_ - 16 : 0);
 #pragma unroll 4
@@ -290,7 +294,8 @@ class Plane {
   }
 
   // Calls move(part, wanted) for each kRows rows of 32 cells, a multiple of the permutation's
-  // period. The lane's cell in one of them is at part.AddressInRow(row), and is moved if wanted(row).
+  // period. The lane's cell in one of them is at part.AddressInRow(row), and is moved if
+  // wanted(row).
   template <int kRows, class Move>
   __device__ __forceinline__ void ForRows(int begin, int end, const Move& move) const {
     UPSWEEP_NO_UNROLL

@@ -89,8 +89,8 @@ UPSWEEP_INLINE void SettleEdge(const TargetPlan& plan, const EvenEdges& edges, i
     plan.notes[row].factor = factor;
   }
   // A Real that is less or greater than the rounded edge is so against the edge itself.
-  const double stray =
-      fabs(BinScale<Real>::Of(edges.low(), factor)(static_cast<Real>(edge)) - static_cast<double>(i));
+  const double stray = fabs(BinScale<Real>::Of(edges.low(), factor)(static_cast<Real>(edge)) -
+                            static_cast<double>(i));
   AtomicLower(&plan.notes[row].margin, ~BitCast<uint64_t>(IsNan(stray) ? +kInfinity : stray));
 }
 

@@ -14,8 +14,8 @@
 
 namespace upsweep::kernels {
 
-// What the steps learn about one row of even edges. Each integer starts as all ones and is only ever
-// lowered, atomically.
+// What the steps learn about one row of even edges. Each integer starts as all ones and is only
+// ever lowered, atomically.
 struct EdgeNotes {
   uint64_t low;           // OrderedBits of the least finite sample
   uint64_t high;          // the complement of that of the greatest

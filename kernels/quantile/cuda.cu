@@ -324,7 +324,8 @@ Passes PlanPasses(const QuantilePlan& plan, int64_t tasks, const DeviceLimits& l
   // Sums of weights have room for 2^40 of the greatest. Every type but f64 lies within f32's range.
   Passes passes{.bits = 11, .limbs = 2};
   if (plan.weights != nullptr)
-    passes = plan.weight_type == DType::kF64 ? Passes{8, kMostLimbs, 0} : Passes{11, 10, 1074 - 149};
+    passes =
+        plan.weight_type == DType::kF64 ? Passes{8, kMostLimbs, 0} : Passes{11, 10, 1074 - 149};
   while (4 * passes.words() > limits.shared_bytes / 2 - 2048) --passes.bits;
   passes.bits = Clamp(static_cast<int>(std::bit_width<uint64_t>(plan.length)) - 2, 4, passes.bits);
   // Rows are not cut if they fill the GPU as they are. A chunk's counts fit one limb.

@@ -1,8 +1,8 @@
 // A thread for each leaf. The lanes that fold a run's leaves are neighbours in one warp.
 
 #include "upsweep/kernels/cuda/batches.cuh"
-#include "upsweep/kernels/rolling/work.h"
 #include "upsweep/kernels/cuda/plane.cuh"
+#include "upsweep/kernels/rolling/work.h"
 
 namespace upsweep::kernels {
 namespace cuda {
@@ -57,7 +57,9 @@ __device__ __forceinline__ Fold FoldRun(const Windows<Op>& all, Fold own, Fold e
 enum class Kind : uint8_t { kColumns, kRows, kFloatRows, kShortFloatRows };
 
 template <bool kFirstPass, Kind kKind, class Op>
-__global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Value) == 4 ? 4 : sizeof(typename Op::Real) == 4 ? 3 : 2)
+__global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Value) == 4 ? 4
+                                            : sizeof(typename Op::Real) == 4              ? 3
+                                                                                          : 2)
     WindowKernel(const __grid_constant__ Windows<Op> all, Staging staging) {
   constexpr bool kRows = kKind != Kind::kColumns;
   constexpr int kMost = kKind == Kind::kShortFloatRows ? 12 : kWindowLeaf;
@@ -76,8 +78,9 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Va
   if (item >= items) leaf = {run.first, 0, 0};
 
   constexpr int kPlanes = kFirstPass ? 1 : 2;
-  const Plane own(SharedAddress(cells) + thread / kWarpSize * kPlanes * kWarpCells * staging.cell_size,
-                  staging.cell_size);
+  const Plane own(
+      SharedAddress(cells) + thread / kWarpSize * kPlanes * kWarpCells * staging.cell_size,
+      staging.cell_size);
   const Plane earlier = own.From(kWarpCells);
   const int64_t begin = Shuffle(leaf.first, 0);
   const int end =
@@ -170,7 +173,8 @@ absl::Status RunWindows(const Windows<Op>& windows, const Environment& environme
   const bool rows = windows.slabs.inner == 1;
   const int thread_bytes = rows ? (kFirstPass ? 1 : 2) * kWindowLeaf * staging.cell_size
                                 : 2 * int{sizeof(typename Windows<Op>::Fold)};
-  auto kernel = rows ? WindowKernel<kFirstPass, Kind::kRows, Op> : WindowKernel<kFirstPass, Kind::kColumns, Op>;
+  auto kernel = rows ? WindowKernel<kFirstPass, Kind::kRows, Op>
+                     : WindowKernel<kFirstPass, Kind::kColumns, Op>;
   if constexpr (sizeof(typename Op::Real) == 4) {
     if (rows && input.dtype == DType::kF32 && output.dtype == DType::kF32) {
       kernel = windows.cuts.size <= 12 ? WindowKernel<kFirstPass, Kind::kShortFloatRows, Op>

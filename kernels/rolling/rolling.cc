@@ -24,7 +24,8 @@ WindowCuts CutsFor(int64_t window, int64_t length) {
     cuts.size += static_cast<int>(window);
   }
   // Leaves past the end of every line change no result.
-  if (length < window) cuts.leaf_bits = Min(cuts.leaf_bits, bits_for(CeilDiv<int64_t>(length, cuts.size)));
+  if (length < window)
+    cuts.leaf_bits = Min(cuts.leaf_bits, bits_for(CeilDiv<int64_t>(length, cuts.size)));
   return cuts;
 }
 
@@ -53,16 +54,17 @@ void RollRun(const Windows<Op>& all, int64_t item) {
     for (int i = count - 1; i >= distance; --i)
       windows[i].folds.own = all.Combine(windows[i - distance].folds.own, windows[i].folds.own);
     for (int i = 0; !kFirstPass && i + distance < count; ++i)
-      windows[i].folds.earlier = all.Combine(windows[i + distance].folds.earlier, windows[i].folds.earlier);
+      windows[i].folds.earlier =
+          all.Combine(windows[i + distance].folds.earlier, windows[i].folds.earlier);
   }
   if constexpr (kFirstPass) return all.Summarise(run, windows[count - 1].folds.own);
   const auto between = all.RunsBefore(run);
   typename Op::Result results[kWindowLeaf];
   for (int i = 0; i < count && leaves[i].count > 0; ++i) {
     windows[i].Complete(all,
-                 all.Combine(i + 1 < count ? windows[i + 1].folds.earlier : Fold(),
-                             i > 0 ? windows[i - 1].folds.own : Fold()),
-                 between, results);
+                        all.Combine(i + 1 < count ? windows[i + 1].folds.earlier : Fold(),
+                                    i > 0 ? windows[i - 1].folds.own : Fold()),
+                        between, results);
     LeafWindows<Op>::Write(all, leaves[i], results);
   }
 }
@@ -88,8 +90,9 @@ absl::Status RollInTwoPasses(Windows<Op> windows, const Environment& environment
   const int64_t items = runs.size();
   UPSWEEP_ASSIGN_OR_RETURN(
       const Buffer scratch,
-      Buffer::Allocate(items * (sizeof(int64_t) + 3 * sizeof(Value) + sizeof(uint16_t)) + runs.length,
-                       environment));
+      Buffer::Allocate(
+          items * (sizeof(int64_t) + 3 * sizeof(Value) + sizeof(uint16_t)) + runs.length,
+          environment));
   auto* counted = scratch.data<int64_t>();
   auto* before = reinterpret_cast<Value*>(counted + items);
   Value* after = before + items;

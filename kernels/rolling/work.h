@@ -51,7 +51,9 @@ struct Choosing {
   static UPSWEEP_INLINE Value Fold(Value bits) {
     return bits ^ ((bits >> (8 * sizeof(Value) - 1)) & kNothing);
   }
-  UPSWEEP_INLINE Value Lift(Real x, bool counts) const { return counts ? Fold(BitCast<Value>(x)) ^ flip : +kNothing; }
+  UPSWEEP_INLINE Value Lift(Real x, bool counts) const {
+    return counts ? Fold(BitCast<Value>(x)) ^ flip : +kNothing;
+  }
   UPSWEEP_INLINE Value Combine(Value a, Value b) const { return Min(a, b); }
   // kNothing reads as a NaN.
   UPSWEEP_INLINE Result Finish(Value value) const { return BitCast<Real>(Fold(value ^ flip)); }
@@ -163,7 +165,8 @@ struct Windows {
     aggregates[run.item] = all.value;
     counts[run.item] = static_cast<uint16_t>(all.count);
     const Slabs::Place place = runs.PlaceOf(run.item);
-    if (place.slab == 0 && place.column == 0) block_starts[place.position] = run.number == 0 ? 1 : 0;
+    if (place.slab == 0 && place.column == 0)
+      block_starts[place.position] = run.number == 0 ? 1 : 0;
   }
 
   // Of the whole runs between a run and the one a window before it.
@@ -227,7 +230,8 @@ class LeafWindows {
         [=](int i, int64_t /*at*/) { return (wanted >> i & 1) != 0 ? first + i * step : 0; }, x);
   }
 
-  static UPSWEEP_INLINE void Write(const Windows<Op>& all, const WindowLeaf& leaf, const Result* results) {
+  static UPSWEEP_INLINE void Write(const Windows<Op>& all, const WindowLeaf& leaf,
+                                   const Result* results) {
     const int64_t step = all.slabs.inner;
     StoreBatch(
         Batch<kMost, 1>{0, leaf.count}, all.output, all.output_type,
@@ -263,14 +267,14 @@ class LeafWindows {
                                Result* results) const {
     const Value middle = all.op.Combine(leaves.value, between.value);
     const uint32_t one_block = (1U << Min<int64_t>(all.cuts.window, kWindowLeaf)) - 1;
-    const int64_t count =
-        between.count + leaves.count + CountOnes(earlier_present_ & one_block);
+    const int64_t count = between.count + leaves.count + CountOnes(earlier_present_ & one_block);
     const auto gain_by = [&](int i) {
       const uint32_t so_far = (2U << i) - 1;
       return CountOnes(own_present_ & so_far) - CountOnes(earlier_present_ & so_far);
     };
     const Batch<kMost, 1> each{0, StepsOf(all)};
-    each.ForEach([&](int i, int64_t) { results[i] = all.op.Finish(all.op.Combine(values_[i], middle)); });
+    each.ForEach(
+        [&](int i, int64_t) { results[i] = all.op.Finish(all.op.Combine(values_[i], middle)); });
     if (Op::kScan == Operator::kSum && all.divides)
       each.ForEach([&](int i, int64_t) { results[i] /= static_cast<Result>(count + gain_by(i)); });
     if (own_present_ == earlier_present_ && count >= all.min_periods) return;

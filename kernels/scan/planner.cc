@@ -194,7 +194,8 @@ absl::StatusOr<PreparedScan> PrepareScan(const ScanOptions& options, const ScanO
       .inner = shapes.inner,
       .length = shapes.length,
       .segments = shapes.segments,
-      .offsets = operands.offsets.empty() || shapes.segments == 1 ? nullptr : operands.offsets.data(),
+      .offsets =
+          operands.offsets.empty() || shapes.segments == 1 ? nullptr : operands.offsets.data(),
       .reverse = options.reverse,
       .index_step = options.reverse && operands.indices ? -1 : 1,
       .shift = operands.output && (options.exclusive || options.include_initial) ? 1 : 0,

@@ -127,7 +127,8 @@ absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& o
                   const Environment& environment) {
   const DefaultRounding rounding;
   UPSWEEP_RETURN_IF_ERROR(CheckOperator(op, options, operands));
-  if (operands.products != nullptr && (!options.lagged || !operands.offsets.empty() || environment.backend == Backend::kCpu))
+  if (operands.products != nullptr &&
+      (!options.lagged || !operands.offsets.empty() || environment.backend == Backend::kCpu))
     return Invalid("products: they are only for a lagged recurrence on a GPU, without offsets");
   const DType result = ResultType(operands);
   if (!IsFloat(result) && !options.wrap && operands.overflow == nullptr) {
@@ -144,7 +145,7 @@ absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& o
                            .coefficient = options.coefficient.value_or(1),
                            .alpha = options.alpha.value_or(1),
                            .adjust = options.adjust,
- .lagged = options.lagged});
+                           .lagged = options.lagged});
   UPSWEEP_ASSIGN_OR_RETURN(const PreparedScan prepared,
                            PrepareScan(options, operands, environment));
   if (environment.backend == Backend::kCpu) {

@@ -22,10 +22,11 @@ absl::Status Term(const TermOptions& options, const TermOperands& operands,
   const auto elements = [](const std::optional<ConstView>& view) {
     return view ? TermWork::Elements{view->data, view->dtype} : TermWork::Elements{};
   };
-  return RunBatches(slabs.size(),
-                    TermWork{elements(factor), elements(scale), elements(exponent), output.data,
-                             output.dtype, slabs.size(), slabs.length * slabs.inner, options.lag * slabs.inner, options.fill},
-                    environment);
+  return RunBatches(
+      slabs.size(),
+      TermWork{elements(factor), elements(scale), elements(exponent), output.data, output.dtype,
+               slabs.size(), slabs.length * slabs.inner, options.lag * slabs.inner, options.fill},
+      environment);
 }
 
 absl::Status RecurrenceGradients(int axis, bool reverse, const GradientOperands& operands,
@@ -33,10 +34,12 @@ absl::Status RecurrenceGradients(int axis, bool reverse, const GradientOperands&
   const auto& [gradient, coefficients, results, for_input, for_coefficients] = operands;
   for (const ConstView& view : {results, ConstView(for_input), ConstView(for_coefficients)}) {
     UPSWEEP_RETURN_IF_ERROR(CheckDense("results", view, gradient.shape));
-    if (view.dtype != results.dtype) return Invalid("results: their gradients must have their type");
+    if (view.dtype != results.dtype)
+      return Invalid("results: their gradients must have their type");
   }
   const bool at_once = environment.backend == Backend::kCuda;
-  UPSWEEP_RETURN_IF_ERROR(Scan(Operator::kRecurrence, {.axis = axis, .reverse = !reverse, .lagged = true},
+  UPSWEEP_RETURN_IF_ERROR(Scan(Operator::kRecurrence,
+                               {.axis = axis, .reverse = !reverse, .lagged = true},
                                {.input = gradient,
                                 .coefficients = coefficients,
                                 .output = for_input,
@@ -44,7 +47,8 @@ absl::Status RecurrenceGradients(int axis, bool reverse, const GradientOperands&
                                 .products = at_once ? for_coefficients.data : nullptr},
                                environment));
   if (at_once) return absl::OkStatus();
-  return Term({axis, reverse ? 1 : -1}, {.factor = results, .scale = for_input, .output = for_coefficients}, environment);
+  return Term({axis, reverse ? 1 : -1},
+              {.factor = results, .scale = for_input, .output = for_coefficients}, environment);
 }
 
 }  // namespace upsweep::kernels

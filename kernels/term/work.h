@@ -35,7 +35,8 @@ struct TermWork {
     } else {
       LoadBatch(
           batch, factor.data, factor.dtype,
-          [&](int /*i*/, int64_t item) { return Clamp<int64_t>(item + distance, 0, size - 1); }, values);
+          [&](int /*i*/, int64_t item) { return Clamp<int64_t>(item + distance, 0, size - 1); },
+          values);
     }
     if (distance != 0) {
       // A slab's elements come round again after `period`.
@@ -56,7 +57,8 @@ struct TermWork {
     }
     if (scale.data != nullptr) {
       LoadBatch(batch, scale.data, scale.dtype, InOrder(), others);
-      batch.ForEach([&](int i, int64_t) { values[i] = values[i] == 0 ? 0 : others[i] * values[i]; });
+      batch.ForEach(
+          [&](int i, int64_t) { values[i] = values[i] == 0 ? 0 : others[i] * values[i]; });
     }
     StoreBatch(batch, output, output_type, InOrder(), values);
   }

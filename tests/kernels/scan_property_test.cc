@@ -70,7 +70,8 @@ TEST_P(ScanProperty, ManyLinesOfAFewElementsAgreeWithTheReference) {
     const int64_t length = random.Pick<int64_t>({1, 2, 2, 3, 5, 8, 11, 16, 32});
     const int64_t many = random.Int(1, seed % 25 == 0 ? 140'000 / length : 300);
     const int64_t few = random.Pick({1, 1, 2, 9});
-    const ScanCase scan = RandomScan(random, random.OneIn(2) ? Shape{many, length, few} : Shape{few, length, many}, 1, false);
+    const ScanCase scan = RandomScan(
+        random, random.OneIn(2) ? Shape{many, length, few} : Shape{few, length, many}, 1, false);
     ASSERT_TRUE(Agrees(RunScan(scan, environment()), ReferenceFor(scan))) << seed << ": " << scan;
   }
 }

@@ -63,18 +63,22 @@ TEST_P(TermTest, ARecurrencesGradientsAreThoseOfASerialLoop) {
     const Shape shape = {slabs.outer, slabs.length, slabs.inner};
     const DType dtype = random.Pick({DType::kF64, DType::kF32, DType::kBF16, DType::kF16});
     // Sums of these are exact.
-    const Tensor gradient = Tensor::Generate(dtype, shape, [&](int64_t) { return random.Int(1, 9); });
-    const Tensor coefficients = Tensor::Generate(random.OneIn(3) ? DType::kF32 : dtype, shape, [&](int64_t) {
-      return random.OneIn(500) ? 0 : random.Pick({1, -1});
-    });
-    const Tensor results = Tensor::Generate(dtype, shape, [&](int64_t) { return random.Int(-4, 4); });
+    const Tensor gradient =
+        Tensor::Generate(dtype, shape, [&](int64_t) { return random.Int(1, 9); });
+    const Tensor coefficients =
+        Tensor::Generate(random.OneIn(3) ? DType::kF32 : dtype, shape,
+                         [&](int64_t) { return random.OneIn(500) ? 0 : random.Pick({1, -1}); });
+    const Tensor results =
+        Tensor::Generate(dtype, shape, [&](int64_t) { return random.Int(-4, 4); });
     const bool reverse = random.OneIn(2);
     const Placed a(gradient, environment());
     const Placed b(coefficients, environment());
     const Placed c(results, environment());
     const Placed for_input(dtype, shape, environment());
     const Placed for_coefficients(dtype, shape, environment());
-    Require(RecurrenceGradients(1, reverse, {a.view(), b.view(), c.view(), for_input.view(), for_coefficients.view()}, environment()));
+    Require(RecurrenceGradients(
+        1, reverse, {a.view(), b.view(), c.view(), for_input.view(), for_coefficients.view()},
+        environment()));
 
     Numbers flow(gradient.size());
     const int64_t onward = reverse ? -inner : inner;
@@ -89,9 +93,9 @@ TEST_P(TermTest, ARecurrencesGradientsAreThoseOfASerialLoop) {
     const Tensor rounded = Tensor::Generate(dtype, shape, [&](int64_t i) { return flow[i]; });
     ASSERT_TRUE(SameBits(for_input.Fetch(), rounded));
     ASSERT_TRUE(SameBits(for_coefficients.Fetch(), Tensor::Generate(dtype, shape, [&](int64_t i) {
-      const Number earlier = has(i, -onward) ? results[i - onward] : 0;
-      return earlier == 0 ? 0 : earlier * rounded[i];
-    })));
+                           const Number earlier = has(i, -onward) ? results[i - onward] : 0;
+                           return earlier == 0 ? 0 : earlier * rounded[i];
+                         })));
   }
 }
 

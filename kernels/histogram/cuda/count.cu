@@ -92,7 +92,8 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
   if (by_table) {
     constexpr int kAtOnce = 4;
     UPSWEEP_NO_UNROLL
-    for (uint32_t first = threadIdx.x; first < kTableBytes / 2; first += kAtOnce * ThreadsOf(kKind)) {
+    for (uint32_t first = threadIdx.x; first < kTableBytes / 2;
+         first += kAtOnce * ThreadsOf(kKind)) {
       SampleBatch<Class, kAtOnce> values;
       UPSWEEP_UNROLL
       for (int i = 0; i < kAtOnce; ++i) values.words[i] = first + i * ThreadsOf(kKind);
@@ -207,7 +208,6 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
                      .by_value = size == 1 && !weighted && samples.row_size >= 8 * kByteValues,
                      .weight_size = static_cast<int>(SizeOf(samples.weights.dtype))};
   const int slots = layout.by_value ? kByteValues : needs.slots;
-  layout.counters.short_weights = layout.weight_size <= 2 || samples.weights.dtype == DType::kF32;
   if (all.of[0].repeats != nullptr || samples.row_size < std::max(slots / 4, 1))
     return std::nullopt;
 
@@ -266,7 +266,8 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
   if (guided) {
     const int fits = (share() - thresholds - layout.counter_bytes - 16) / (2 * targets) - 2;
     const int64_t worthwhile =
-        std::min<int64_t>(kGuideCellsForEachSlot * slots, (layout.by_table ? kTableBytes / 2 : team_samples * teams.rows) / 32);
+        std::min<int64_t>(kGuideCellsForEachSlot * slots,
+                          (layout.by_table ? kTableBytes / 2 : team_samples * teams.rows) / 32);
     layout.guide_cells =
         std::min<int64_t>(fits, worthwhile) >= 2 ? std::min<int64_t>(fits, worthwhile) : 0;
   }

@@ -8,7 +8,6 @@
 #define UPSWEEP_KERNELS_HISTOGRAM_CUDA_COUNTERS_CUH_
 
 #include <cstdint>
-#include <type_traits>
 
 #include "upsweep/kernels/cuda/memory.cuh"
 #include "upsweep/kernels/histogram/cuda/teams.cuh"
@@ -24,8 +23,6 @@ struct CounterLayout {
   int log_bits;
   // Whether the block alone counts its rows, and so stores their counts rather than adding to them.
   bool stores;
-  // Whether f32 holds every weight.
-  bool short_weights;
 };
 
 // Adds to a word if that is wanted, and returns what it held, or else 0.
@@ -174,11 +171,25 @@ class WeightedCounters : public Counters {
     wanted &= line < static_cast<uint32_t>(layout_.window_size);
     Counters::Add(wanted ? line : spare_line());
     wanted &= HasSum(slot) & (weight != 0);
-    if (layout_.short_weights) {
-      AddSum<kShortZeros>(wanted, slot, line, weight);
-    } else {
-      AddSum<0>(wanted, slot, line, weight);
-    }
+    auto [digits, place] = ExactSum::DigitsOf(weight);
+    const auto offset = static_cast<uint32_t>(place - base_);
+    const bool fits = wanted & (offset < kPlaces) & (ExponentField(weight) != 2047);
+    const int plane_bytes = layout_.lines * line_bytes_;
+    uint32_t address = own_ + line * line_bytes_ + offset / 32 * plane_bytes;
+    // A digit's new value is the low 32 bits of its sum, as a signed number. The rest moves up.
+    const auto add = [&](int64_t amount) {
+      const auto low = static_cast<uint32_t>(amount);
+      const auto before =
+          static_cast<int32_t>(AddToShared(fits & (low != 0), address += plane_bytes, low));
+      return (amount + before + (int64_t{1} << 31)) >> 32;
+    };
+    const int64_t upper = digits >> (32 - offset % 32);
+    const int64_t rest = add(add(upper + add(static_cast<uint32_t>(digits) << offset % 32)));
+    if (fits ? rest == 0 : !wanted) return;
+    if (ExponentField(weight) == 2047)
+      return ExactSum::NoteNotFinite(weight, &plan_.weight_sums[BinOf(slot)]);
+    plan_.exact_sums[BinOf(slot)].AddDigits(fits ? rest : digits,
+                                            fits ? base_ + offset / 32 * 32 + 96 : place);
   }
 
   __device__ __forceinline__ void Flush() const {
@@ -202,48 +213,6 @@ class WeightedCounters : public Counters {
   }
 
  private:
-  // The f64 of an f32 ends in so many zeros, and the rest of it takes a digit less.
-  static constexpr int kShortZeros = 29;
-
-  template <int kZeros>
-  __device__ __forceinline__ void AddSum(bool wanted, int slot, uint32_t line, double weight) const {
-    constexpr int kDigits = kZeros == 0 ? 3 : 2;
-    const auto bits = BitCast<uint64_t>(weight);
-    const int field = ExponentField(weight);
-    // Subnormals do not fit.
-    const auto offset = static_cast<uint32_t>(field - 1 + kZeros - base_);
-    const bool fits = wanted & (offset < 32 * (kLimbs + 1 - kDigits)) & (static_cast<uint32_t>(field - 1) < 2046);
-    using Digits = std::conditional_t<kZeros == 0, int64_t, int32_t>;
-    constexpr Digits kLeading = Digits{1} << (52 - kZeros);
-    const Digits magnitude = (static_cast<Digits>(bits >> kZeros) & (kLeading - 1)) | kLeading;
-    const int64_t digits = static_cast<int64_t>(bits) < 0 ? -magnitude : magnitude;
-    const int plane_bytes = layout_.lines * line_bytes_;
-    uint32_t address = own_ + line * line_bytes_ + offset / 32 * plane_bytes;
-    // A digit's new value is the low 32 bits of its sum, as a signed number. The rest moves up.
-    const auto add = [&](int64_t amount) {
-      const auto low = static_cast<uint32_t>(amount);
-      const auto before =
-          static_cast<int32_t>(AddToShared(fits & (low != 0), address += plane_bytes, low));
-      return (amount + before + (int64_t{1} << 31)) >> 32;
-    };
-    int64_t rest = 0;
-    if constexpr (kZeros == 0) {
-      rest = add(add((digits >> (32 - offset % 32)) + add(static_cast<uint32_t>(digits) << offset % 32)));
-    } else {
-      rest = add(add(digits * (int64_t{1} << offset % 32)));
-    }
-    if (fits ? rest == 0 : !wanted) return;
-    int limb = offset / 32 + kDigits;
-    if (fits && limb < kLimbs) {
-      rest = add(rest);
-      ++limb;
-    }
-    ExactSum& sum = plan_.exact_sums[BinOf(slot)];
-    if (field == 2047) return ExactSum::NoteNotFinite(weight, &plan_.weight_sums[BinOf(slot)]);
-    const auto [whole, place] = ExactSum::DigitsOf(weight);
-    sum.AddDigits(fits ? rest : whole, fits ? base_ + 32 * limb : place);
-  }
-
   __device__ __forceinline__ bool HasSum(int slot) const {
     return static_cast<uint32_t>(slot - 1) < static_cast<uint32_t>(plan_.bins);
   }

@@ -209,9 +209,10 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
   }
 
   if (in_chunks) {
-    constexpr int kChunks = Class::kSize == 1                              ? 1
-                            : sizeof(typename Class::Real) == Class::kSize ? 3
-                                                                           : 2;
+    constexpr int kChunks =
+        Class::kSize == 2 || sizeof(typename Class::Real) == Class::kSize ? 3 : 2;
+    // A chunk of narrow samples is a batch by itself.
+    constexpr int kInBatch = Class::kSize <= 2 ? 1 : kChunks;
     struct Chunks {
       uint4 of[kChunks];
     };
@@ -224,15 +225,20 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
           return chunks;
         },
         [&](const Chunks& chunks, int left) {
-          SampleBatch<Class, kChunks * kInChunk> batch{.count = Min(left, kChunks) * kInChunk};
-          constexpr int kInWord = sizeof(batch.words[0]) / Class::kSize;
-          typename Class::Word packed[kChunks * kInChunk / kInWord];
-          memcpy(packed, chunks.of, sizeof(packed));
           UPSWEEP_UNROLL
-          for (int i = 0; i < kChunks * kInChunk; ++i) {
-            batch.words[i] = packed[i / kInWord] >> (i % kInWord * 8 * Class::kSize);
+          for (int first = 0; first < kChunks; first += kInBatch) {
+            if (first > 0 && first >= left) break;
+            SampleBatch<Class, kInBatch * kInChunk> batch{
+                .count = (kInBatch == 1 ? 1 : Min(left, kInBatch)) * kInChunk};
+            constexpr int kInWord = sizeof(batch.words[0]) / Class::kSize;
+            typename Class::Word packed[kInBatch * kInChunk / kInWord];
+            memcpy(packed, chunks.of + first, sizeof(packed));
+            UPSWEEP_UNROLL
+            for (int i = 0; i < kInBatch * kInChunk; ++i) {
+              batch.words[i] = packed[i / kInWord] >> (i % kInWord * 8 * Class::kSize);
+            }
+            visit(batch);
           }
-          visit(batch);
         });
     return;
   }

@@ -45,8 +45,9 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
     if (!leaf.empty()) {
       typename Op::State aggregate = carry.leaf;
       constexpr bool kWalkFolds = Nests<Op> || Selects<Op>;
-      const bool walks = kOneLeaf || !plan.NeedsOnlyEnds() || at == line.length;
-      const bool folds = !kOneLeaf && (kWalkFolds ? !walks : at < line.length || plan.carry_out != nullptr);
+      const bool walks = kOneLeaf || Selects<Op> || !plan.NeedsOnlyEnds() || at == line.length;
+      const bool folds =
+          !kOneLeaf && (kWalkFolds ? !walks : at < line.length || plan.carry_out != nullptr);
       if (folds) aggregate = Fold(op, stage, aggregate, 0, leaf.end, leaf.Index(plan, line));
       if (walks) {
         if (in_leaf == 0) carry.OpenLeaf(op);

@@ -154,8 +154,9 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
       }
     };
     if (whole &&
-        (Nests<Op> ? batch.SuitsShortcut(op, carry.tiles, carry.groups, carry.leaves, carry.leaf)
-                   : batch.SuitsShortcut(op, carry.running))) {
+        (AlwaysAdvances<Op> ? true
+         : Nests<Op> ? batch.SuitsShortcut(op, carry.tiles, carry.groups, carry.leaves, carry.leaf)
+                     : batch.SuitsShortcut(op, carry.running))) {
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) step(ShortcutOf(op), i);
       carry.running = Settled(op, carry.running);

@@ -15,9 +15,10 @@ template <class Op>
 concept Multiplies = Op::kMultiplies;
 
 // Asks for the cache line that has the factor at the output's element `offset`.
-__device__ __forceinline__ void PrefetchFactor(const ScanPlan& plan, Format format, int64_t offset) {
+__device__ __forceinline__ void PrefetchFactor(const ScanPlan& plan, Format format,
+                                               int64_t offset) {
   if (plan.products == nullptr) return;
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(plan.factors) + offset * format.size));
+  Cursor(reinterpret_cast<size_t>(plan.factors) + offset * format.size).Prefetch();
 }
 
 // For `count` results, `stride` steps apart from the output's element `offset` on. Result i is at
@@ -31,8 +32,10 @@ __device__ __forceinline__ void StoreProducts(const ScanPlan& plan, Format forma
       using Word = Bits<sizeof(T)>;
       constexpr int kRound = sizeof(T) == 8 ? 8 : 16;
       const int64_t step = plan.output.step;
-      Cursor from(reinterpret_cast<size_t>(static_cast<const T*>(plan.factors) + offset + step), stride * step * sizeof(T));
-      Cursor to(reinterpret_cast<size_t>(static_cast<T*>(plan.products) + offset), stride * step * sizeof(T));
+      Cursor from(reinterpret_cast<size_t>(static_cast<const T*>(plan.factors) + offset + step),
+                  stride * step * sizeof(T));
+      Cursor to(reinterpret_cast<size_t>(static_cast<T*>(plan.products) + offset),
+                stride * step * sizeof(T));
       UPSWEEP_NO_UNROLL
       for (int first = 0; first < count; first += kRound) {
         Word factors[kRound];
@@ -50,7 +53,8 @@ __device__ __forceinline__ void StoreProducts(const ScanPlan& plan, Format forma
             product = factor == 0 ? 0 : result * factor;
             if (IsNan(product)) product = static_cast<float>(kNan);
           } else {
-            product = Narrow<T>(Unpack(factor) == 0 ? 0 : Widen<double>(result) * Widen<double>(factor));
+            product =
+                Narrow<T>(Unpack(factor) == 0 ? 0 : Widen<double>(result) * Widen<double>(factor));
           }
           to.Set(BitCast<Word>(product));
         }

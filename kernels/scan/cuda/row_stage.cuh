@@ -6,9 +6,9 @@
 #include <cstdint>
 
 #include "upsweep/kernels/cuda/cell.cuh"
+#include "upsweep/kernels/cuda/plane.cuh"
 #include "upsweep/kernels/order.h"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
-#include "upsweep/kernels/cuda/plane.cuh"
 #include "upsweep/kernels/scan/cuda/products.cuh"
 #include "upsweep/kernels/scan/plan.h"
 
@@ -41,15 +41,18 @@ class RowStage {
   __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end) {
     const int group = ClipToGroup(at, begin, end);
     if (begin >= end) return;
-    turns_values_ = values_.From(group).Load(plan_.input, formats_.input.size, line.input + at * plan_.input.step,
-                             begin, end);
+    turns_values_ = values_.From(group).Load(plan_.input, formats_.input.size,
+                                             line.input + at * plan_.input.step, begin, end);
     if constexpr (Multiplies<Op>) {
-      if (Lane() * kLeafSize < end) PrefetchFactor(plan_, formats_.output, line.output + (at + Lane() * kLeafSize) * plan_.output.step);
+      if (Lane() * kLeafSize < end)
+        PrefetchFactor(plan_, formats_.output,
+                       line.output + (at + Lane() * kLeafSize) * plan_.output.step);
     }
     if constexpr (TakesCoefficients<Op>) {
       if (plan_.coefficients.data == nullptr) return;
-      turns_second_ = second_.From(group).Load(plan_.coefficients, formats_.coefficients.size,
-                               line.coefficients + at * plan_.coefficients.step, begin, end);
+      turns_second_ =
+          second_.From(group).Load(plan_.coefficients, formats_.coefficients.size,
+                                   line.coefficients + at * plan_.coefficients.step, begin, end);
     }
   }
 
@@ -71,7 +74,8 @@ class RowStage {
       // Lines lie end to end. The end of a long one comes as it would for one of this length.
       const auto period = static_cast<uint32_t>(Min<int64_t>(plan_.length, 2 * kTileSize));
       const uint32_t reciprocal = (1U << 31) / period + 1;
-      const auto past = static_cast<uint32_t>(Max<int64_t>(at - (plan_.length - period), 0)) + 1 + Lane();
+      const auto past =
+          static_cast<uint32_t>(Max<int64_t>(at - (plan_.length - period), 0)) + 1 + Lane();
       StoreProducts(
           plan_, formats_.output, line.output + (at + Lane()) * plan_.output.step, kWarpSize,
           CeilDiv(end - Lane(), kWarpSize),

@@ -29,17 +29,6 @@ bool CanStageRows(const ScanPlan& plan, const DeviceLimits& limits) {
          bytes <= static_cast<size_t>(limits.shared_bytes);
 }
 
-inline int Knob(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; } // TEMP
-
-// Whether lines are so short that staging them would cost more than it saves.
-inline bool AreBestInPlace(const ScanPlan& plan, bool can_pack) {
-  if (plan.offsets != nullptr || plan.carry_in != nullptr || plan.carry_out != nullptr ||
-      plan.strand_extents.rank == 0 || plan.length == 0 || plan.length > kLeafSize)
-    return false;
-  const bool fills_sectors = ColumnsOf(plan) * SizeOf(plan.input.dtype) >= 32;
-  return plan.length <= (fills_sectors ? Knob("SW", 32) : can_pack ? Knob("SP", 3) : Knob("SN", 8));
-}
-
 template <class Hot, class Op>
 absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& environment) {
   UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
@@ -47,14 +36,13 @@ absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& e
   const bool rows = CanStageRows<Op>(plan, limits);
   if (rows && !ragged && plan.length > kTileSize / 2)
     return LaunchTiles<Hot>(op, plan, limits, environment);
-  const bool can_pack = rows && LinesCanShareAPack<Op>(plan);
-  if (AreBestInPlace(plan, can_pack) && plan.products == nullptr) return LaunchShortLines(op, plan, environment);
-  if (can_pack) {
+  if (rows && LinesCanShareAPack<Op>(plan)) {
     UPSWEEP_RETURN_IF_ERROR(LaunchPacks<Hot>(op, plan, environment));
     // Empty lines have nothing but a total.
     if (!ragged || plan.totals.data == nullptr) return absl::OkStatus();
     return LaunchLines(op, plan, 0, limits, environment);
   }
+  if (SuitsShortKernel(plan)) return LaunchShortLines(op, plan, environment);
   const bool many_columns = ColumnsOf(plan) >= kWarpSize / 2 &&
                             plan.strands >= int64_t{kColumnsToFill} * limits.multiprocessors;
   if (plan.length <= kShortLine || many_columns) {

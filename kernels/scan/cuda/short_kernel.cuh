@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "upsweep/kernels/cuda/launch.cuh"
+#include "upsweep/kernels/cuda/memory.cuh"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
 #include "upsweep/kernels/scan/cuda/passes.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
@@ -50,6 +51,18 @@ class ShortStage {
 
   __device__ __forceinline__ const ScanPlan& plan() const { return plan_; }
 
+  // Neighbours mostly share cache lines, so together they ask for those of all later batches.
+  __device__ __forceinline__ void Prefetch(int count) const {
+    if (Lane() >= count) return;
+    const auto ask = [](const Operand& operand, int64_t first, int size, int64_t bytes) {
+      if (operand.data != nullptr)
+        Cursor(Cursor(operand, size, first).address() + bytes).Prefetch();
+    };
+    ask(plan_.input, first_.input, layout_.formats.input.size, layout_.input[Lane()]);
+    ask(plan_.coefficients, first_.coefficients, layout_.formats.coefficients.size,
+        layout_.coefficients[Lane()]);
+  }
+
   template <class Values>
   __device__ __forceinline__ void ReadValues(const Stretch& cells, Values& values) const {
     Read<false>(plan_.input, first_.input, layout_.input, cells, values);
@@ -84,7 +97,8 @@ class ShortStage {
  private:
   template <class T>
   static __device__ __forceinline__ T* At(void* data, int64_t first, int64_t bytes) {
-    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(static_cast<T*>(data) + first) + bytes);
+    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(static_cast<T*>(data) + first) +
+                                bytes);
   }
 
   template <bool kFloatsOnly, class Value, int kSize>
@@ -128,6 +142,8 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, true>)
                         : static_cast<int>(Quotient(left + apart - 1, apart));
   if (left <= 0) return;
   const auto length = static_cast<int>(plan.length);
+  const ShortStage stage(plan, layout, first);
+  stage.Prefetch(lines * length);
 
   const Carry<Op> initial = FreshCarry(op, plan, first.id);
   if (plan.shift != 0) {
@@ -138,16 +154,16 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, true>)
   }
   Carry<Op> carry = Carry<Op>::After(op, initial.tiles);
   uint64_t overflows =
-      Walk(op, ShortStage(plan, layout, first), carry, 0, lines * length,
-           {plan.IndexAt(first, 0), plan.index_step}, layout.starts,
-           [&](Carry<Op>& reset, IndexCounter& counter) {
+      Walk(op, stage, carry, 0, lines * length, {plan.IndexAt(first, 0), plan.index_step},
+           layout.starts, [&](Carry<Op>& reset, IndexCounter& counter) {
              reset = Carry<Op>::After(op, initial.tiles);
              counter.next = plan.IndexAt(first, 0);
            });
   for (; overflows != 0; overflows &= overflows - 1) {
     const int element = __ffsll(overflows) - 1;
-    plan.ReportOverflow({first.id + element / length * apart * layout.id_strides[layout.axis], length},
-                        element % length);
+    plan.ReportOverflow(
+        {first.id + element / length * apart * layout.id_strides[layout.axis], length},
+        element % length);
   }
 }
 
@@ -179,13 +195,19 @@ inline ShortLayout LayOutShortLines(const ScanPlan& plan) {
     layout.totals[i] = line * layout.id_strides[axis] * layout.formats.output.size;
     const auto bit = [i](bool is_set) { return uint32_t{is_set} << i; };
     layout.starts |= bit(position == 0 && i > 0);
-    layout.stored |= bit(plan.output.data != nullptr && position + plan.shift < length + plan.extra);
+    layout.stored |=
+        bit(plan.output.data != nullptr && position + plan.shift < length + plan.extra);
     layout.ends |= bit(plan.totals.data != nullptr && position == length - 1);
   }
   return layout;
 }
 
-// For several lines of at most a leaf, without offsets or carries.
+inline bool SuitsShortKernel(const ScanPlan& plan) {
+  return plan.length > 0 && plan.length <= kFewElements && plan.strand_extents.rank > 0 &&
+         plan.offsets == nullptr && plan.carry_in == nullptr && plan.carry_out == nullptr &&
+         plan.products == nullptr;
+}
+
 template <class Op>
 absl::Status LaunchShortLines(const Op& op, const ScanPlan& plan, const Environment& environment) {
   const ShortLayout layout = LayOutShortLines(plan);

@@ -23,6 +23,9 @@ inline constexpr int kPanelBytes = sizeof(typename Op::State) > 8 ? 32 << 10 : 6
 // one for each leaf.
 inline constexpr int kShortLine = 256;
 
+// Staging lines of up to so many elements costs more than it saves, unless they lie end to end.
+inline constexpr int kFewElements = 7;
+
 // With at least this many columns for each multiprocessor, a thread for each fills the GPU.
 inline constexpr int kColumnsToFill = 384;
 

@@ -21,7 +21,8 @@ namespace upsweep::kernels {
 using Accumulator =
     std::variant<FloatSum<false>, IntegerSum, FloatProd<false>, IntegerProd, FloatExtremum,
                  IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence<false>,
-                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma, AdjustedEwma, LaggedRecurrence>;
+                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma, AdjustedEwma,
+                 LaggedRecurrence>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);

@@ -108,10 +108,9 @@ class IntegerExtremum : public Extremum<uint64_t> {
         of_nothing_(direction == Direction::kMax ? static_cast<uint64_t>(range_.lowest)
                                                  : range_.highest),
         checks_start_(!config.wrap && config.has_start),
-        needs_only_keys_(
-            !config.needs_indices &&
-            (config.wrap || (range_.Contains(RangeOf(config.input).lowest) &&
-                             range_.Contains(RangeOf(config.input).highest)))) {}
+        needs_only_keys_(!config.needs_indices &&
+                         (config.wrap || (range_.Contains(RangeOf(config.input).lowest) &&
+                                          range_.Contains(RangeOf(config.input).highest)))) {}
 
   UPSWEEP_INLINE State Identity() const { return {0, kNothing}; }
   UPSWEEP_INLINE State Seed(Value init) const { return {init ^ flip_, kFromInit}; }
@@ -147,7 +146,9 @@ class IntegerExtremum : public Extremum<uint64_t> {
   };
 
   UPSWEEP_INLINE bool Suits(const Element<Value>& /*element*/) const { return true; }
-  UPSWEEP_INLINE bool Suits(State state) const { return needs_only_keys_ && (!checks_start_ || Fits(state)); }
+  UPSWEEP_INLINE bool Suits(State state) const {
+    return needs_only_keys_ && (!checks_start_ || Fits(state));
+  }
   UPSWEEP_INLINE OfKeys Shortcut() const { return {flip_}; }
 
  private:

@@ -18,6 +18,7 @@ class Recurrence {
   using Value = double;
   using HotTypes = std::conditional_t<kSkipsNan, TypeList<>, TypeList<float, BFloat16>>;
   static constexpr bool kTakesCoefficients = true;
+  static constexpr bool kAlwaysAdvances = !kSkipsNan;
 
   // The map h -> a * h + b. No pair is an exact identity, as 0 * inf is NaN, hence the flag.
   struct State {

@@ -7,7 +7,7 @@ from typing import Any
 
 from upsweep._runtime import find
 
-_INTERFACE = 1
+_INTERFACE = 2
 INVALID, OVERFLOW, NO_MEMORY = 1, 2, 3
 
 # As the header numbers them.

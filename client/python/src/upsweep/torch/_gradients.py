@@ -103,17 +103,6 @@ def _recurrence(case: _Case) -> _Found:
     if a.flags & LAGGED:  # It has no init.
         flow = lines.scan(RECURRENCE, case.grad, case.dtype, a.coefficients, backwards=True)
         return _Found(flow, lambda: flow, lambda: lines.later(flow, dtype, case.y))
-    if (
-        a.coefficients.requires_grad
-        and a.init is a.offsets is a.resets is None
-        and case.y.dtype == case.dtype == dtype
-        and not torch.is_grad_enabled()
-        and are_plain(case.grad, a.coefficients, case.y)
-    ):  # The same bits, in one pass.
-        y = case.y.contiguous()
-        flow, products = torch.empty_like(y), torch.empty_like(y)
-        GRADIENTS((a.dim, a.flags & REVERSE), case.grad, a.coefficients, y, flow, products)
-        return _Found(flow, lambda: flow, lambda: products)
     flow = lines.adjoint(case.grad, a.coefficients, case.dtype)
     start = 0.0 if a.init is None else a.init
     return _Found(
@@ -186,12 +175,27 @@ def _leave_out(lines: Lines, a: Arguments, identity: float) -> tuple[Arguments, 
     return a._replace(x=a.x.masked_fill(skipped, identity), coefficients=factors), skipped
 
 
+def _in_one_pass(a: Arguments, y: Tensor, grad: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Both gradients of a plain recurrence, with the bits that its rule gives."""
+    factors = a.coefficients
+    if factors is None or a.flags & ~REVERSE or not (a.init is a.offsets is a.resets is None):
+        return None
+    if torch.is_grad_enabled() or factors.dtype != y.dtype or not are_plain(grad, factors, y):
+        return None
+    y = y.contiguous()
+    flow, products = torch.empty_like(y), torch.empty_like(y)
+    GRADIENTS((a.dim, a.flags), grad, factors, y, flow, products)
+    return flow, products if factors.shape == y.shape else sum_to(products, factors)
+
+
 def _backward(ctx: Any, grad: Tensor | None, _: Any) -> tuple[Tensor | None, ...]:
     if grad is None:
         return (None,) * len(Arguments._fields)
     *operands, y, indices = ctx.saved_tensors
     given = a = Arguments(*operands, *ctx.options)
     wants_x, wants_coefficients, wants_init = ctx.needs_input_grad[:3]
+    if wants_coefficients and ctx.x_type == a.dtype and (both := _in_one_pass(a, y, grad)):
+        return *both, *(None,) * 8
     lines, direct = Lines(grad, a), None  # `direct` is for the start values that are results.
     if a.flags & INCLUDE_INITIAL:
         shape = list(grad.shape)

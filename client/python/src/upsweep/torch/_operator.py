@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import _C, Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
 _LIBRARY = torch.library.Library("upsweep", "FRAGMENT")
 # The dispatcher's keys for anything but dense memory on the CPU or with CUDA.
 _OTHER_KEYS = ~functools.reduce(
     operator.or_,
     (
-        torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)).raw_repr()
+        _C.DispatchKeySet(getattr(_C.DispatchKey, name)).raw_repr()
         for name in ("ADInplaceOrView", "AutocastCPU", "AutocastCUDA", "AutogradCPU", "CPU", "CUDA")
     ),
 )
@@ -50,22 +52,24 @@ class Operator:
             keep(ctx, arguments, results := self._run(*arguments))
             return results
 
-        self._recorded = _function(forward=run_and_keep, backward=backward).apply
+        # The `apply` that this passes over only looks for torch.func.
+        recorded = _function(forward=run_and_keep, backward=backward)
+        self._recorded = super(torch.autograd.Function, recorded).apply
         # torch.func does not take the function that torch.library makes.
         function = _function(forward=self._forward, setup_context=keep, backward=backward)
         function.generate_vmap_rule = True
         self._under_transforms = function.apply
 
     def __call__(self, *arguments: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if is_compiling():
             return self.registered(*arguments)
         tensors = [each for each in arguments if isinstance(each, Tensor)]
         if are_plain(*tensors):
             records = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
             return (self._recorded if records else self._run)(*arguments)
-        if torch.autograd.forward_ad._current_level >= 0:  # The tangents would be dropped.
+        if forward_ad._current_level >= 0:  # The tangents would be dropped.
             raise NotImplementedError("upsweep.torch has no forward-mode gradients")
-        if torch._C._are_functorch_transforms_active():
+        if _C._are_functorch_transforms_active():
             return self._under_transforms(*arguments)
         return self.registered(*arguments)
 
@@ -80,17 +84,17 @@ def _function(**methods: Callable[..., Any]) -> Any:
 
 def are_plain(*tensors: Tensor) -> bool:
     """Whether nothing but autograd would notice if a call left out the dispatcher's microseconds."""
-    if torch.compiler.is_compiling():
+    if is_compiling():
         return False
     for x in tensors:
-        if type(x) is not Tensor or torch._C._dispatch_keys(x).raw_repr() & _OTHER_KEYS:
+        if type(x) is not Tensor or _C._dispatch_keys(x).raw_repr() & _OTHER_KEYS:
             return False
     return not (
-        torch.autograd.forward_ad._current_level >= 0
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._get_tracing_state()
+        forward_ad._current_level >= 0
+        or _C._are_functorch_transforms_active()
+        or _C._len_torch_dispatch_stack()
+        or _C._is_torch_function_mode_enabled()
+        or _C._is_tracing()
     )
 
 
