@@ -99,7 +99,7 @@ concept Checks = requires(const Op op, typename Op::State s, Element<typename Op
 // Shortcut() is a quicker operator with the same State, for the GPU. It must give the same results
 // for up to 8 elements, whenever Suits(element) holds for each, and Suits(state) for the states
 // that the first of them meets. It needs only the members that Carry::Step and Finish call for, and
-// with an optional one, Value and State.
+// beside Advance or Index also the types Value and State.
 // If the operator has Settle(state), that is applied to the shortcut's State afterwards.
 template <class Op>
 concept HasShortcut = requires(const Op op) { op.Shortcut(); };

@@ -24,6 +24,7 @@ absl::Status Launch(void (*kernel)(Parameters...), const Grid& grid, const Envir
   if (grid.blocks > std::numeric_limits<int32_t>::max()) {
     return absl::ResourceExhaustedError("the tensor is too large for one launch");
   }
+  // No kernel has so much static memory that it would have to ask for less.
   if (grid.shared_bytes > 16 * 1024)
     UPSWEEP_RETURN_IF_ERROR(
         AllowSharedBytes(reinterpret_cast<const void*>(kernel), grid.shared_bytes));

@@ -60,7 +60,8 @@ class Plane {
     });
   }
 
-  // The part from `index` on, a multiple of kGroupSize.
+  // The part from `index` on, a multiple of 512. It must have kGroupSize cells if they are under 4
+  // bytes, or are loaded backwards.
   __device__ __forceinline__ Plane From(int index) const {
     return {memory_ + index * cell_size_, cell_size_};
   }

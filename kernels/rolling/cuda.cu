@@ -2,7 +2,7 @@
 
 #include "upsweep/kernels/cuda/batches.cuh"
 #include "upsweep/kernels/cuda/plane.cuh"
-#include "upsweep/kernels/rolling/work.h"
+#include "upsweep/kernels/rolling/leaf.h"
 
 namespace upsweep::kernels {
 namespace cuda {

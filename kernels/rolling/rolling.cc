@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "upsweep/kernels/rolling/work.h"
+#include "upsweep/kernels/rolling/leaf.h"
 #include "upsweep/kernels/rounding.h"
 #include "upsweep/kernels/status_macros.h"
 

@@ -128,8 +128,9 @@ absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& o
   const DefaultRounding rounding;
   UPSWEEP_RETURN_IF_ERROR(CheckOperator(op, options, operands));
   if (operands.products != nullptr &&
-      (!options.lagged || !operands.offsets.empty() || environment.backend == Backend::kCpu))
-    return Invalid("products: they are only for a lagged recurrence on a GPU, without offsets");
+      (!options.lagged || operands.factors == nullptr || !operands.offsets.empty() ||
+       environment.backend == Backend::kCpu))
+    return Invalid("products: they need factors, and a lagged recurrence on a GPU without offsets");
   const DType result = ResultType(operands);
   if (!IsFloat(result) && !options.wrap && operands.overflow == nullptr) {
     return Invalid("overflow: an integer scan needs the word, unless it wraps");

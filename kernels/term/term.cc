@@ -32,11 +32,11 @@ absl::Status Term(const TermOptions& options, const TermOperands& operands,
 absl::Status RecurrenceGradients(int axis, bool reverse, const GradientOperands& operands,
                                  const Environment& environment) {
   const auto& [gradient, coefficients, results, for_input, for_coefficients] = operands;
-  for (const ConstView& view : {results, ConstView(for_input), ConstView(for_coefficients)}) {
-    UPSWEEP_RETURN_IF_ERROR(CheckDense("results", view, gradient.shape));
-    if (view.dtype != results.dtype)
-      return Invalid("results: their gradients must have their type");
-  }
+  UPSWEEP_RETURN_IF_ERROR(CheckDense("results", results, gradient.shape));
+  UPSWEEP_RETURN_IF_ERROR(CheckDense("for_input", for_input, gradient.shape));
+  UPSWEEP_RETURN_IF_ERROR(CheckDense("for_coefficients", for_coefficients, gradient.shape));
+  if (for_input.dtype != results.dtype || for_coefficients.dtype != results.dtype)
+    return Invalid("for_input and for_coefficients must have the results' type");
   const bool at_once = environment.backend == Backend::kCuda;
   UPSWEEP_RETURN_IF_ERROR(Scan(Operator::kRecurrence,
                                {.axis = axis, .reverse = !reverse, .lagged = true},

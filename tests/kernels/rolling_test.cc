@@ -58,8 +58,8 @@ Numbers RollExactly(const RollingOptions& options, const Numbers& line) {
 }
 
 RollingOptions RandomWindows(Random& random) {
-  const int64_t window =
-      random.Pick<int64_t>({1, 2, 7, 12, 13, 16, 17, 31, 33, 100, 1000, 5000, INT64_MAX});
+  const int64_t window = random.Pick<int64_t>(
+      {1, 2, 7, 9, 12, 13, 16, 17, 20, 31, 33, 100, 512, 513, 1000, 5000, INT64_MAX});
   RollingOptions options{static_cast<Statistic>(random.Int(0, 3)), window, std::nullopt, 1};
   if (!random.OneIn(3)) options.min_periods = random.Pick<int64_t>({0, 1, window / 2});
   return options;
@@ -73,7 +73,8 @@ TEST_P(RollingTest, EachWindowHasOnlyItsOwnValues) {
                                        : Slabs{random.Pick({0, 1, 1, 1, 3}),
                                                RandomLength(random, 2500), random.Pick({1, 1, 3})};
     const RollingOptions options = RandomWindows(random);
-    const DType dtype = random.AnyType();
+    // f32 has kernels of its own.
+    const DType dtype = seed % 3 == 0 ? DType::kF32 : random.AnyType();
     const int rarity = random.Pick({4, 2000});
     const Tensor input = Tensor::Generate(
         dtype, {slabs.outer, slabs.length, slabs.inner}, [&](int64_t /*i*/) -> Number {
@@ -83,7 +84,8 @@ TEST_P(RollingTest, EachWindowHasOnlyItsOwnValues) {
         });
     const std::optional<Tensor> keys =
         random.OneIn(2) ? std::optional(RandomKeys(random, slabs.length)) : std::nullopt;
-    const DType result = random.Pick({DType::kF64, DType::kF32, DType::kBF16});
+    const DType result =
+        seed % 3 == 0 ? DType::kF32 : random.Pick({DType::kF64, DType::kF32, DType::kBF16});
     const Tensor actual = Roll(options, input, result, keys, environment());
     for (const auto& [key, positions] :
          GroupsOf(keys.value_or(Tensor::Zeros(DType::kU8, {slabs.length})))) {

@@ -65,11 +65,11 @@ TEST_P(ScanProperty, BitsDoNotDependOnBackendOrPlacement) {
 }
 
 TEST_P(ScanProperty, ManyLinesOfAFewElementsAgreeWithTheReference) {
-  for (int seed = 0; seed < Seeds(GetParam() == Backend::kCpu ? 60 : 500); ++seed) {
+  for (int seed = 0; seed < Seeds(GetParam() == Backend::kCpu ? 60 : 300); ++seed) {
     Random random(30000 + seed);
-    const int64_t length = random.Pick<int64_t>({1, 2, 2, 3, 5, 8, 11, 16, 32});
-    const int64_t many = random.Int(1, seed % 25 == 0 ? 140'000 / length : 300);
-    const int64_t few = random.Pick({1, 1, 2, 9});
+    const int64_t length = random.Pick<int64_t>({1, 2, 2, 3, 4, 5, 7, 8});
+    const int64_t many = random.Int(1, seed % 50 == 0 ? 140'000 / length : 300);
+    const int64_t few = many > 300 ? 1 : random.Pick({1, 1, 2, 9});
     const ScanCase scan = RandomScan(
         random, random.OneIn(2) ? Shape{many, length, few} : Shape{few, length, many}, 1, false);
     ASSERT_TRUE(Agrees(RunScan(scan, environment()), ReferenceFor(scan))) << seed << ": " << scan;

@@ -291,6 +291,17 @@ def test_edges_and_start_values_survive_the_callers_flushing():
     assert_all_bits(found, expected)
 
 
+def test_inference_mode_records_nothing_and_a_profile_names_the_operators():
+    x = torch.nn.Parameter(torch.ones(3))
+    with torch.inference_mode(), torch.enable_grad():
+        assert not ut.cumsum(x, 0).requires_grad
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        ut.recurrence(x, x, 0).sum().backward()
+        assert ut.histogram(x, True).hist.tolist() == [3]
+    assert x.grad.tolist() == [3, 4, 3]
+    assert {"upsweep::scan", "upsweep::histogram"} <= {event.name for event in profile.events()}
+
+
 def test_it_loads_no_grpc_and_works_in_a_forked_worker():
     code = """
 import os, sys, torch

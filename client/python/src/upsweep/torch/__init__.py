@@ -266,7 +266,7 @@ def _axis(dim: int, rank: int) -> int:
 
 
 def _integer(name: str, value: Any) -> Any:
-    if isinstance(value, int | torch.SymInt):
+    if type(value) is int or isinstance(value, torch.SymInt):
         return value
     if not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not a {type(value).__name__}")

@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 _LIBRARY = torch.library.Library("upsweep", "FRAGMENT")
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 # The dispatcher's keys for anything but dense memory on the CPU or with CUDA.
 _OTHER_KEYS = ~functools.reduce(
     operator.or_,
@@ -64,9 +65,11 @@ class Operator:
         if is_compiling():
             return self.registered(*arguments)
         tensors = [each for each in arguments if isinstance(each, Tensor)]
-        if are_plain(*tensors):
-            records = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-            return (self._recorded if records else self._run)(*arguments)
+        if are_plain(*tensors) and not _C._autograd._profiler_enabled():
+            if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
+                return self._run(*arguments)
+            if not _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality):
+                return self._recorded(*arguments)
         if forward_ad._current_level >= 0:  # The tangents would be dropped.
             raise NotImplementedError("upsweep.torch has no forward-mode gradients")
         if _C._are_functorch_transforms_active():
@@ -83,11 +86,11 @@ def _function(**methods: Callable[..., Any]) -> Any:
 
 
 def are_plain(*tensors: Tensor) -> bool:
-    """Whether nothing but autograd would notice if a call left out the dispatcher's microseconds."""
+    """Whether only autograd or a profiler would notice a call that left out the dispatcher."""
     if is_compiling():
         return False
     for x in tensors:
-        if type(x) is not Tensor or _C._dispatch_keys(x).raw_repr() & _OTHER_KEYS:
+        if type(x) not in _PLAIN_TYPES or _C._dispatch_keys(x).raw_repr() & _OTHER_KEYS:
             return False
     return not (
         forward_ad._current_level >= 0
