@@ -13,6 +13,7 @@ class LaggedRecurrence : public Recurrence<false> {
   using Recurrence::Recurrence;
   static constexpr bool kMultiplies = true;
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): no call goes through the base.
   UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
     return Unscaled().Advance(state, element);
   }
@@ -37,6 +38,7 @@ class LaggedRecurrence : public Recurrence<false> {
   };
 
   UPSWEEP_INLINE Unscaled Shortcut() const { return {}; }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 };
 
 }  // namespace upsweep::kernels

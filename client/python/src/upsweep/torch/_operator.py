@@ -55,7 +55,7 @@ class Operator:
 
         # The `apply` that this passes over only looks for torch.func.
         recorded = _function(forward=run_and_keep, backward=backward)
-        self._recorded = super(torch.autograd.Function, recorded).apply
+        self._recorded = super(torch.autograd.Function, recorded).apply  # type: ignore[misc]
         # torch.func does not take the function that torch.library makes.
         function = _function(forward=self._forward, setup_context=keep, backward=backward)
         function.generate_vmap_rule = True
