@@ -30,7 +30,7 @@ def both_ways(function: Function, grad: torch.Tensor, *inputs: torch.Tensor) -> 
 
 
 def check(name: str, ours: torch.Tensor, theirs: torch.Tensor) -> None:
-    """Loosely, as the peers accumulate in f32 or less."""
+    """Loosely, as the recurrence's peers accumulate in f32 or less."""
     if not (ours.float() - theirs).norm() <= 0.05 * theirs.float().norm():
         raise AssertionError(f"{name}: the gradients differ")
 
@@ -53,7 +53,9 @@ def time_scan(name: str, wanted: Callable[[str], bool]) -> Iterator[Timed]:
                 break
             length = min(4 * length, x.shape[dim])
         parts = x.shape[dim] // length
-        check(label, both_ways(ours, *short)[0], both_ways(theirs, *short)[0])
+        # In f32, PyTorch's product of a long line drifts.
+        wide = (each.detach().double().requires_grad_() for each in short)
+        check(label, both_ways(ours, *short)[0], both_ways(theirs, *wide)[0])
         yield (
             label + (f" (1/{parts} for PyTorch)" if parts > 1 else ""),
             gpu.seconds(functools.partial(both_ways, ours, grad, x)),

@@ -260,7 +260,7 @@ template <class Hot, class Op>
 absl::Status LaunchPanels(const Op& op, const ScanPlan& plan, const DeviceLimits& limits,
                           const Environment& environment) {
   using Records = DenseRecord<typename Op::State>;
-  const PanelLayout layout = LayOutPanels(plan, std::min(kPanelBytes<Op>, limits.shared_bytes / 2));
+  const PanelLayout layout = LayOutPanels(plan, std::min(kPanelBytes, limits.shared_bytes / 2));
   // One for each part that another may follow.
   const int64_t followed =
       (plan.position % (1 << layout.part_bits) + plan.length - 1) >> layout.part_bits;

@@ -16,8 +16,7 @@ inline constexpr int kLineThreads = 128;
 inline constexpr int kPanelThreads = 256;
 
 // A panel has fewer threads if their cells would take more than this.
-template <class Op>
-inline constexpr int kPanelBytes = sizeof(typename Op::State) > 8 ? 32 << 10 : 64 << 10;
+inline constexpr int kPanelBytes = 64 << 10;
 
 // Where the pack kernel does not apply, lines up to this long get a thread each. Longer ones get
 // one for each leaf.
