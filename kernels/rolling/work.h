@@ -153,8 +153,9 @@ struct Windows {
             (1U << up_to(run.left + cuts.window)) - (1U << up_to(cuts.window - run.position))};
   }
 
+  // With a window past the bound no leaf has earlier elements, and the product could overflow.
   UPSWEEP_INLINE int64_t EarlierFirst(const WindowLeaf& leaf) const {
-    return leaf.first - Min(cuts.window, slabs.length) * slabs.inner;
+    return leaf.first - Min(cuts.window, slabs.length + kWindowLeaf) * slabs.inner;
   }
 
   UPSWEEP_INLINE Fold Combine(const Fold& a, const Fold& b) const {

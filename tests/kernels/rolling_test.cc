@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "tests/kernels/backends.h"
 #include "tests/kernels/exact.h"
@@ -95,6 +96,23 @@ TEST_P(RollingTest, EachWindowHasOnlyItsOwnValues) {
             SameBits(Pick(actual, elements),
                      Tensor::Of(result, RollExactly(options, Pick(input, elements).Values()))));
       }
+    }
+  }
+}
+
+// The memory has no slack, so a sanitizer sees any read outside it.
+TEST(RollingOnCpu, ReadsOnlyItsInputWhateverTheLengthAndTheWindow) {
+  for (int64_t length = 1; length < 40; ++length) {
+    for (int64_t window = 1; window < 70; ++window) {
+      const RollingOptions options{Statistic::kSum, window, 1};
+      std::vector<double> line(length);
+      std::iota(line.begin(), line.end(), 1);
+      std::vector<double> sums(length);
+      Metered metered(Environment::Cpu());
+      Require(
+          Rolling(options, ViewOf(line), ViewOf(sums), nullptr, metered.environment(), metered));
+      ASSERT_EQ(Numbers(sums.begin(), sums.end()),
+                RollExactly(options, Numbers(line.begin(), line.end())));
     }
   }
 }
