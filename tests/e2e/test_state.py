@@ -322,8 +322,10 @@ def test_states_of_version_1_open_for_good(
 def started(cli: Cli, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
     command = [program("upsweep"), *arguments, "--server", cli.address, "--device", cli.device]
     pipe = subprocess.PIPE
+    # A kill during LeakSanitizer's check at exit would leave a report of the lost threads.
+    env = environment({"LSAN_OPTIONS": "detect_leaks=0"})
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment(), bufsize=0
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, bufsize=0
     ) as process:
         try:
             yield process
