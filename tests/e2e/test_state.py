@@ -319,13 +319,11 @@ def test_states_of_version_1_open_for_good(
 
 
 @contextlib.contextmanager
-def started(cli: Cli, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+def started(cli: Cli, *arguments: str, **variables: str) -> Iterator[subprocess.Popen[bytes]]:
     command = [program("upsweep"), *arguments, "--server", cli.address, "--device", cli.device]
     pipe = subprocess.PIPE
-    # A kill during LeakSanitizer's check at exit would leave a report of the lost threads.
-    env = environment({"LSAN_OPTIONS": "detect_leaks=0"})
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, bufsize=0
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment(variables), bufsize=0
     ) as process:
         try:
             yield process
@@ -399,7 +397,8 @@ def test_a_kill_leaves_the_old_state_or_the_new_one_after_its_output(cpu: Cli) -
     for moment in [*np.linspace(0, 1.2 * length, 40), "out.npy"]:
         Path("s.state").write_bytes(old)
         Path("out.npy").unlink(missing_ok=True)
-        with started(cpu, *command) as process:
+        # A kill during LeakSanitizer's check at exit would leave a report of the lost threads.
+        with started(cpu, *command, LSAN_OPTIONS="detect_leaks=0") as process:
             if isinstance(moment, str):
                 while process.poll() is None and not Path(moment).exists():
                     pass
