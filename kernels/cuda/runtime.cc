@@ -49,7 +49,7 @@ absl::StatusOr<DeviceLimits> CurrentDeviceLimits() {
 void LimitSharedBytes(int bytes) { most_shared_bytes = bytes; }
 
 absl::Status AllowSharedBytes(const void* kernel, int bytes) {
-  // Asking takes a tenth of a small scan's time.
+  // A repeated launch need not ask the driver again.
   thread_local std::tuple<const void*, int, int, int> last_allowed;
   int device = 0;
   UPSWEEP_RETURN_IF_ERROR(ToStatus(cudaGetDevice(&device)));
