@@ -49,6 +49,8 @@ target_compile_options(upsweep_kernels
   PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>"
          "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>"
   PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
+# A switch on a type becomes one jump, rather than a tree of branches in every batch.
+target_compile_options(upsweep_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--jump-table-density=10>")
 
 set(shards 15)
 target_compile_definitions(upsweep_kernels

@@ -78,6 +78,10 @@ concept Selects = requires(const Op op, typename Op::State s, Element<typename O
   op.Displaces(s, e);
 };
 
+// No grouping of its steps changes a result.
+template <class Op>
+concept Associates = Selects<Op> || Op::kAssociates;
+
 // Follow(left, LinkOf(right)) is a quicker Combine(left, right) for the GPU's serial chains. If the
 // operator has Settle(state), that is applied every 32 steps, and before any other use of a result.
 template <class Op>
@@ -87,6 +91,10 @@ concept Links = requires(const Op op, typename Op::State s) { op.Follow(s, op.Li
 // on the left. It may take a run of links if SuitsRelay holds for each with the first prefix.
 template <class Op>
 concept Relays = requires { &Op::Relay; };
+
+// Its Relay changes only the member kLevel, whose earlier values mostly fade within a few tiles.
+template <class Op>
+concept Forgets = requires { Op::kLevel; };
 
 // Fits(state) says whether a State can be output; Overflows(before, element) whether the exact
 // result of a step from an exact State cannot.
@@ -100,7 +108,7 @@ concept Checks = requires(const Op op, typename Op::State s, Element<typename Op
 // for up to 8 elements, whenever Suits(element) holds for each, and Suits(state) for the states
 // that the first of them meets. It needs only the members that Carry::Step and Finish call for, and
 // beside Advance or Index also the types Value and State.
-// If the operator has Settle(state), that is applied to the shortcut's State afterwards.
+// If the operator has Settle(state), that is then applied to the State, unless Advance made it.
 template <class Op>
 concept HasShortcut = requires(const Op op) { op.Shortcut(); };
 
@@ -143,11 +151,13 @@ struct Carry {
   }
 
   // Takes in one element, and returns whether its result overflows. `op` may be Op's shortcut.
-  template <class Stepper>
+  // Without kFolds, `leaf` is kept only if the result is made from it.
+  template <bool kFolds = true, class Stepper>
   UPSWEEP_INLINE bool Step(const Stepper& op, const Element<typename Op::Value>& element) {
     bool overflows = false;
     if constexpr (Checks<Stepper>) overflows = op.Overflows(running, element);
-    leaf = op.Append(Selects<Op> ? running : leaf, element);
+    if constexpr (kFolds || Selects<Op> || Nests<Op>)
+      leaf = op.Append(Selects<Op> ? running : leaf, element);
     if constexpr (Selects<Op>) {
       running = leaf;
     } else if constexpr (Nests<Op>) {

@@ -56,14 +56,50 @@ __device__ __forceinline__ void Decode(DType dtype, Value (&values)[kCount], con
   });
 }
 
-// Calls write(elements) with the bits of the values in this format.
-template <class Value, int kCount, class Writer>
+// The bits of elements whose size is known only at run time.
+template <int kCount>
+struct Words {
+  template <class T>
+  __device__ __forceinline__ void Set(int i, T bits) {
+    low[i] = static_cast<uint32_t>(bits);
+    if constexpr (sizeof(T) == 8) high[i] = static_cast<uint32_t>(bits >> 32);
+  }
+
+  // As a reader for Decode.
+  template <class T>
+  __device__ __forceinline__ void operator()(T (&elements)[kCount]) const {
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      elements[i] = static_cast<T>(uint64_t{sizeof(T) == 8 ? high[i] : 0} << 32 | low[i]);
+  }
+
+  uint32_t low[kCount];
+  uint32_t high[kCount];
+};
+
+template <class Value, int kCount>
+__device__ __forceinline__ bool HasNan(const Value (&values)[kCount]) {
+  bool found = false;
+  // One instruction looks at two.
+  UPSWEEP_UNROLL
+  for (int i = 0; i < kCount; i += 2) found |= IsNan(values[i]) | IsNan(values[i + 1]);
+  return found;
+}
+
+// Calls write(elements) with the bits of the values in this format. With kNumbers, none is NaN.
+template <bool kNumbers = false, class Value, int kCount, class Writer>
 __device__ __forceinline__ void Encode(Format format, const Value (&values)[kCount],
                                        const Writer& write) {
   const auto as = [&]<class T>(T) {
     Bits<sizeof(T)> elements[kCount];
     UPSWEEP_UNROLL
-    for (int i = 0; i < kCount; ++i) elements[i] = BitCast<Bits<sizeof(T)>>(Narrow<T>(values[i]));
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (kNumbers && kIsFloat<T>) {
+        elements[i] = BitCast<Bits<sizeof(T)>>(RoundNumber<T>(values[i]));
+      } else {
+        elements[i] = BitCast<Bits<sizeof(T)>>(Narrow<T>(values[i]));
+      }
+    }
     write(elements);
   };
   if constexpr (!kIsFloat<Value>) {

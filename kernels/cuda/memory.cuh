@@ -4,6 +4,7 @@
 #ifndef UPSWEEP_KERNELS_CUDA_MEMORY_CUH_
 #define UPSWEEP_KERNELS_CUDA_MEMORY_CUH_
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -15,6 +16,12 @@ namespace upsweep::kernels::cuda {
 // The whole warp calls it. The shuffle makes the compiler keep the result in a register.
 __device__ __forceinline__ uint32_t SharedAddress(const void* memory) {
   return __shfl_sync(kWholeWarp, static_cast<uint32_t>(__cvta_generic_to_shared(memory)), 0);
+}
+
+// The launch's shared memory.
+__device__ __forceinline__ std::byte* DynamicShared() {
+  extern __shared__ __align__(128) std::byte dynamic_shared[];
+  return dynamic_shared;
 }
 
 // Steps through global memory, in which it reads and writes integers or a uint4.
@@ -32,6 +39,15 @@ class Cursor {
 
   __device__ __forceinline__ void Prefetch() const {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address_));
+  }
+
+  // For a whole run of bytes, where the GPU can do that in one instruction.
+  __device__ __forceinline__ void PrefetchRun([[maybe_unused]] int bytes) const {
+#if __CUDA_ARCH__ >= 900
+    if (bytes < 32) return;
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((address_ + 15) / 16 * 16),
+                 "r"((bytes - static_cast<int>((0 - address_) % 16)) / 16 * 16));
+#endif
   }
 
   // An integer, in a whole register. It gives 0 unless wanted.

@@ -14,11 +14,13 @@
 namespace upsweep::kernels::cuda {
 
 // Its 16-byte chunks are permuted within each 128 bytes, so that neither consecutive cells nor the
-// same chunk of consecutive leaves meet in a bank.
+// same chunk of consecutive leaves meet in a bank. Its address is a multiple of 128.
 class Plane {
  public:
   __device__ __forceinline__ Plane(uint32_t memory, int cell_size)
       : memory_(memory), cell_size_(cell_size) {}
+
+  __device__ __forceinline__ uint32_t memory() const { return memory_; }
 
   // The low bytes of a cell.
   template <class T>
@@ -30,33 +32,42 @@ class Plane {
   template <bool kFloatsOnly, class Value, int kSize>
   __device__ __forceinline__ void Read(Format format, const Stretch& stretch,
                                        Value (&values)[kSize]) const {
-    const int at = stretch.at;
-    const int count = stretch.count;
-    if (stretch.aligned && count == kSize && format.size == cell_size_) {
+    const bool whole = stretch.aligned && stretch.count == kSize;
+    if (whole && format.size == cell_size_) {
       return Decode<kFloatsOnly>(format.dtype, values,
-                                 [&](auto& elements) { MoveVectors<true>(at, elements); });
+                                 [&](auto& elements) { MoveVectors<true>(stretch.at, elements); });
     }
-    uint32_t cells[kSize];
-    UPSWEEP_UNROLL
-    for (int i = 0; i < kSize; ++i) cells[i] = AddressOf((at + Min(i, count - 1)) * cell_size_);
-    Decode<kFloatsOnly>(format.dtype, values, [&]<class T>(T(&elements)[kSize]) {
+    Words<kSize> words;
+    if (whole && cell_size_ == 8 && !kFloatsOnly) {
+      uint64_t cells[kSize];
+      MoveVectors<true>(stretch.at, cells);
       UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) elements[i] = Shared<T>(cells[i]).Get();
-    });
+      for (int i = 0; i < kSize; ++i) words.Set(i, cells[i]);
+    } else {
+      uint32_t cells[kSize];
+      Locate(stretch, cells);
+      VisitSize(format.size, [&]<class T>(T) {
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kSize; ++i) words.Set(i, Shared<T>(cells[i]).Get());
+      });
+    }
+    Decode<kFloatsOnly>(format.dtype, values, words);
   }
 
   template <class Value, int kSize>
   __device__ __forceinline__ void Write(Format format, const Stretch& stretch,
                                         const Value (&values)[kSize]) const {
-    const int at = stretch.at;
-    const int count = stretch.count;
+    const bool whole = stretch.aligned && stretch.count == kSize;
+    if (whole & (format.size == cell_size_) & !HasNan(values)) {
+      return Encode<true>(format, values,
+                          [&](auto& elements) { MoveVectors<false>(stretch.at, elements); });
+    }
+    uint32_t cells[kSize];
+    Locate(stretch, cells);
     Encode(format, values, [&]<class T>(T(&elements)[kSize]) {
-      if (stretch.aligned && count == kSize && sizeof(T) == cell_size_) {
-        return MoveVectors<false>(at, elements);
-      }
       // Backwards, so that the last element is stored over those that are not wanted.
       UPSWEEP_UNROLL
-      for (int i = kSize - 1; i >= 0; --i) At<T>(at + Min(i, count - 1)).Set(elements[i]);
+      for (int i = kSize - 1; i >= 0; --i) Shared<T>(cells[i]).Set(elements[i]);
     });
   }
 
@@ -122,7 +133,7 @@ class Plane {
   // Of cell 32 row + lane, in a form that lets the rows of a batch share their addresses.
   __device__ __forceinline__ uint32_t AddressInRow(int row) const {
     const uint32_t start = row * kWarpSize * cell_size_;
-    return memory_ + ((Lane() * cell_size_) ^ Permutation(start)) + start;
+    return ((memory_ + Lane() * cell_size_) ^ Permutation(start)) + start;
   }
 
   struct NoGaps {
@@ -133,14 +144,18 @@ class Plane {
   template <class Staged, class T, class Skipped = NoGaps>
   __device__ __forceinline__ void StoreElements(const Operand& operand, int64_t offset, int begin,
                                                 int end, const Skipped& skipped = {}) const {
-    Cursor to(operand, sizeof(T), offset + Lane() * operand.step, kWarpSize);
-    int cell = Lane();
-    ForRows<8>(begin, end, [&](const Plane& part, const auto& wanted) {
+    constexpr bool kHasGaps = !std::is_same_v<Skipped, NoGaps>;
+    ForRows<T, 8, !kHasGaps>(operand, offset, begin, end, [&](int first, const auto& place_of) {
+      Staged elements[8];
       UPSWEEP_UNROLL
-      for (int row = 0; row < 8; ++row, to.Advance(), cell += kWarpSize) {
-        const Staged element = Shared<Staged>(part.AddressInRow(row)).Get();
-        const Cursor place(to.address() + skipped(cell) * (operand.step * sizeof(T)));
-        if (wanted(row)) place.Set<T>(element);
+      for (int row = 0; row < 8; ++row)
+        elements[row] = Shared<Staged>(From(first).AddressInRow(row)).Get();
+      UPSWEEP_UNROLL
+      for (int row = 0; row < 8; ++row) {
+        const auto [address, wanted] = place_of(row);
+        const int64_t gaps = skipped(first + row * kWarpSize + Lane());
+        if (wanted)
+          Cursor(address + gaps * (operand.step * sizeof(T))).Set(static_cast<T>(elements[row]));
       }
     });
   }
@@ -149,10 +164,11 @@ class Plane {
   // Elements of 1 or 2 bytes, as the aligned 4-byte words of global memory that hold them. Word v
   // has the elements from kEach * v - skipped.
   template <class T>
-  struct Words {
+  struct Straddled {
     static constexpr int kEach = 4 / sizeof(T);
 
-    __device__ __forceinline__ Words(const Operand& operand, int64_t offset, int begin, int end) {
+    __device__ __forceinline__ Straddled(const Operand& operand, int64_t offset, int begin,
+                                         int end) {
       const size_t start = Cursor(operand, sizeof(T), offset).address();
       const bool forward = operand.step > 0;
       skipped_bytes = static_cast<int>((forward ? start : 0 - (start + sizeof(T))) % 4);
@@ -189,19 +205,39 @@ class Plane {
     return Shared<T>(AddressOf(byte));
   }
 
+  // The addresses of a stretch's cells, and then the last one's again.
+  template <int kSize>
+  __device__ __forceinline__ void Locate(const Stretch& stretch, uint32_t (&cells)[kSize]) const {
+    const uint32_t first = stretch.at * cell_size_;
+    if (stretch.aligned && stretch.count == kSize) {
+      UPSWEEP_UNROLL
+      for (int i = 0; i < kSize; ++i) cells[i] = AddressOf(first) ^ (i * cell_size_);
+      return;
+    }
+    const uint32_t last = first + (stretch.count - 1) * cell_size_;
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) cells[i] = AddressOf(Min(first + i * cell_size_, last));
+  }
+
   // For elements that fill their cells.
   template <bool kReads, class T, int kSize>
   __device__ __forceinline__ void MoveVectors(int at, T (&batch)[kSize]) const {
     using Vector = std::conditional_t<(kSize * sizeof(T) < 16), Bits<kSize * sizeof(T)>, uint4>;
     const uint32_t byte = at * sizeof(T);
-    const uint32_t start = byte ^ Plane(memory_, sizeof(T)).Permutation(byte);
+    const uint32_t start = Plane(memory_, sizeof(T)).AddressOf(byte);
     UPSWEEP_UNROLL
     for (int i = 0; i < kSize; i += sizeof(Vector) / sizeof(T)) {
-      const auto cells = Shared<Vector>(memory_ + (start ^ (i * sizeof(T))));
+      const auto cells = Shared<Vector>(start ^ (i * sizeof(T)));
       Vector vector;
       if constexpr (kReads) {
         vector = cells.Get();
-        memcpy(&batch[i], &vector, sizeof(vector));
+        // Taken apart by shifts, which the compiler can merge with a conversion's.
+        Bits<Max<size_t>(sizeof(T), 4)> words[sizeof(Vector) / Max<size_t>(sizeof(T), 4)];
+        memcpy(words, &vector, sizeof(vector));
+        constexpr int kInWord = sizeof(*words) / sizeof(T);
+        UPSWEEP_UNROLL
+        for (int k = 0; k < sizeof(Vector) / sizeof(T); ++k)
+          batch[i + k] = static_cast<T>(words[k / kInWord] >> (k % kInWord * 8 * sizeof(T)));
       } else {
         memcpy(&vector, &batch[i], sizeof(vector));
         cells.Set(vector);
@@ -227,12 +263,19 @@ class Plane {
   template <class Move>
   __device__ __forceinline__ void ForChunks(const Operand& operand, const Cursor& first, int end,
                                             const Move& move) const {
+    constexpr int kRowBytes = 16 * kWarpSize;
     const int step = operand.step < 0 ? -16 : 16;
-    const size_t start = first.address() + (step < 0 ? cell_size_ - 16 : 0);
-#pragma unroll 4
-    for (int row = 0; row < 2 * cell_size_; ++row) {
-      const int i = row * kWarpSize + Lane();
-      if (i * 16 < end * cell_size_) move(AtByte<uint4>(i * 16), start + i * step);
+    Cursor own(first.address() + (Lane() * step + (step < 0 ? cell_size_ - 16 : 0)),
+               step * kWarpSize);
+    const uint32_t cell = AddressOf(16 * Lane());
+    const int bytes = end * cell_size_ - 16 * Lane();
+    // Rows come in pairs.
+#pragma unroll 2
+    for (int pair = 0; pair < cell_size_; ++pair) {
+      UPSWEEP_UNROLL
+      for (int at = 2 * pair * kRowBytes, i = 0; i < 2; ++i, at += kRowBytes, own.Advance()) {
+        if (at < bytes) move(Shared<uint4>((cell ^ Permutation(at)) + at), own.address());
+      }
     }
   }
 
@@ -251,9 +294,9 @@ class Plane {
   template <class T>
   __device__ __forceinline__ void LoadWords(const Operand& operand, int64_t offset, int begin,
                                             int end) const {
-    constexpr int kEach = Words<T>::kEach;
+    constexpr int kEach = Straddled<T>::kEach;
     constexpr int kRows = kLeafSize / kEach;
-    Words<T> words(operand, offset, begin, end);
+    Straddled<T> words(operand, offset, begin, end);
     uint32_t loaded[kRows + 1] = {};
     UPSWEEP_UNROLL
     for (int row = 0; row < kRows; ++row, words.own.Advance()) {
@@ -279,8 +322,8 @@ class Plane {
   template <class T>
   __device__ __forceinline__ void StoreWords(const Operand& operand, int64_t offset, int begin,
                                              int end) const {
-    constexpr int kEach = Words<T>::kEach;
-    Words<T> words(operand, offset, begin, end);
+    constexpr int kEach = Straddled<T>::kEach;
+    Straddled<T> words(operand, offset, begin, end);
     const uint32_t selector = (0x3210 ^ words.flip) + (4 - words.skipped_bytes) * 0x1111;
 #pragma unroll 8
     for (int row = 0; row < kLeafSize / kEach; ++row, words.own.Advance()) {
@@ -294,17 +337,36 @@ class Plane {
     if (edge >= 0) Cursor(operand, sizeof(T), offset + edge * operand.step).Set(At<T>(edge).Get());
   }
 
-  // Calls move(part, wanted) for each kRows rows of 32 cells, a multiple of the permutation's
-  // period. The lane's cell in one of them is at part.AddressInRow(row), and is moved if
-  // wanted(row).
-  template <int kRows, class Move>
-  __device__ __forceinline__ void ForRows(int begin, int end, const Move& move) const {
+  struct Place {
+    size_t address;
+    bool wanted;
+  };
+
+  // Calls move(first, place_of) for the kRows rows of 32 cells from each `first`, which is a
+  // multiple of the permutation's period. It must call place_of(row) for each row in turn, which
+  // gives the Place of the lane's element. With kHurries, most of those take no instructions.
+  template <class T, int kRows, bool kHurries, class Move>
+  __device__ __forceinline__ void ForRows(const Operand& operand, int64_t offset, int begin,
+                                          int end, const Move& move) const {
+    constexpr int kCells = kRows * kWarpSize;
+    constexpr int kRowBytes = kWarpSize * sizeof(T);
+    Cursor part(operand, sizeof(T), offset + Lane() * operand.step, kCells);
     UPSWEEP_NO_UNROLL
-    for (int first = 0; first < end; first += kRows * kWarpSize) {
-      move(Plane(memory_ + first * cell_size_, cell_size_), [=](int row) {
-        return static_cast<uint32_t>(first + Lane() - begin + row * kWarpSize) <
-               static_cast<uint32_t>(end - begin);
-      });
+    for (int first = 0; first < end; first += kCells, part.Advance()) {
+      const bool whole = kHurries && first >= begin && first + kCells <= end;
+      if (whole && operand.step == 1) {
+        move(first, [&](int row) { return Place{part.address() + row * kRowBytes, true}; });
+      } else if (whole && operand.step == -1) {
+        move(first, [&](int row) { return Place{part.address() - row * kRowBytes, true}; });
+      } else {
+        Cursor own(part.address(), operand.step * kRowBytes);
+        move(first, [&](int row) {
+          if (row > 0) own.Advance();
+          return Place{own.address(),
+                       static_cast<uint32_t>(first + Lane() - begin + row * kWarpSize) <
+                           static_cast<uint32_t>(end - begin)};
+        });
+      }
     }
   }
 
@@ -313,21 +375,22 @@ class Plane {
                                                int end) const {
     constexpr bool kDirect = sizeof(T) >= 4;
     constexpr int kRows = kDirect ? 8 : 16;
-    Cursor from(operand, sizeof(T), offset + Lane() * operand.step, kWarpSize);
-    ForRows<kRows>(begin, end, [&](const Plane& part, const auto& wanted) {
+    ForRows<T, kRows, true>(operand, offset, begin, end, [&](int first, const auto& place_of) {
+      const auto cell = [&](int row) { return Shared<T>(From(first).AddressInRow(row)); };
       // All are requested before any is used.
-      [[maybe_unused]] T elements[kRows] = {};
+      [[maybe_unused]] uint32_t elements[kRows];
       UPSWEEP_UNROLL
-      for (int row = 0; row < kRows; ++row, from.Advance()) {
+      for (int row = 0; row < kRows; ++row) {
+        const auto [address, wanted] = place_of(row);
         if constexpr (kDirect) {
-          if (wanted(row)) Shared<T>(part.AddressInRow(row)).StartLoad(from.address());
+          if (wanted) cell(row).StartLoad(address);
         } else {
-          elements[row] = from.GetIf<T>(wanted(row));
+          elements[row] = Cursor(address).template GetIf<T>(wanted);
         }
       }
       if constexpr (!kDirect) {
         UPSWEEP_UNROLL
-        for (int row = 0; row < kRows; ++row) Shared<T>(part.AddressInRow(row)).Set(elements[row]);
+        for (int row = 0; row < kRows; ++row) cell(row).Set(elements[row]);
       }
     });
   }

@@ -11,6 +11,7 @@ inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kWholeWarp = 0xffffffff;
 
 __device__ __forceinline__ int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ __forceinline__ int Warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
 
 // The first lane for which the condition holds, or kWarpSize.
 __device__ __forceinline__ int FirstLane(bool condition) {
@@ -27,6 +28,11 @@ __device__ __forceinline__ T Shuffle(const T& value, int lane) {
   memcpy(&result, words, sizeof(T));
   return result;
 }
+
+// The whole warp calls it. The compiler must then keep the result in a register, where it might
+// have read a kernel's argument again for each use: one lane at a time, if they read different
+// ones.
+__device__ __forceinline__ int Kept(int value) { return Shuffle(value, Lane()); }
 
 }  // namespace upsweep::kernels::cuda
 

@@ -95,18 +95,16 @@ UPSWEEP_INLINE Value Widen(T x) {
   }
 }
 
-// Rounds to nearest, ties to even. Every NaN becomes the positive quiet one with no payload.
+// Rounds to nearest, ties to even. A NaN may become anything.
 template <class T>
   requires kIsFloat<T>
-UPSWEEP_INLINE T Narrow(double x) {
+UPSWEEP_INLINE T RoundNumber(double x) {
   if constexpr (std::is_same_v<T, double>) {
-    return IsNan(x) ? kNan : x;
+    return x;
   } else if constexpr (std::is_same_v<T, float>) {
-    const float rounded = ToFloat(x);
-    return IsNan(rounded) ? static_cast<float>(kNan) : rounded;
+    return ToFloat(x);
   } else {
     constexpr bool kBrain = std::is_same_v<T, BFloat16>;
-    constexpr uint16_t kQuietNan = kBrain ? 0x7fc0 : 0x7e00;
     uint16_t bits;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
     if constexpr (kBrain) {
@@ -117,7 +115,20 @@ UPSWEEP_INLINE T Narrow(double x) {
 #else
     bits = RoundToHalfWidth<(kBrain ? 7 : 10)>(x);
 #endif
-    return {IsNan(x) ? kQuietNan : bits};
+    return {bits};
+  }
+}
+
+// Likewise, but every NaN becomes the positive quiet one with no payload.
+template <class T>
+  requires kIsFloat<T>
+UPSWEEP_INLINE T Narrow(double x) {
+  const T rounded = RoundNumber<T>(x);
+  if constexpr (std::is_floating_point_v<T>) {
+    return IsNan(rounded) ? static_cast<T>(kNan) : rounded;
+  } else {
+    constexpr uint16_t kQuietNan = std::is_same_v<T, BFloat16> ? 0x7fc0 : 0x7e00;
+    return {IsNan(x) ? kQuietNan : rounded.bits};
   }
 }
 

@@ -65,7 +65,6 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Va
   constexpr int kMost = kKind == Kind::kShortFloatRows ? 12 : kWindowLeaf;
   if constexpr (kKind >= Kind::kFloatRows) staging = {{DType::kF32, 4}, {DType::kF32, 4}, 4};
   using Fold = typename Windows<Op>::Fold;
-  extern __shared__ uint4 cells[];
   const auto thread = static_cast<int>(threadIdx.x);
   const int bits = all.cuts.leaf_bits;
   const int block_runs = kThreads >> bits;
@@ -78,9 +77,9 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Va
   if (item >= items) leaf = {run.first, 0, 0};
 
   constexpr int kPlanes = kFirstPass ? 1 : 2;
-  const Plane own(
-      SharedAddress(cells) + thread / kWarpSize * kPlanes * kWarpCells * staging.cell_size,
-      staging.cell_size);
+  const Plane own(SharedAddress(DynamicShared()) +
+                      thread / kWarpSize * kPlanes * kWarpCells * staging.cell_size,
+                  staging.cell_size);
   const Plane earlier = own.From(kWarpCells);
   const int64_t begin = Shuffle(leaf.first, 0);
   const int end =

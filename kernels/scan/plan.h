@@ -76,15 +76,15 @@ struct ScanPlan {
     // With a negated step, minus the last coordinate leads to the last element.
     const int64_t element = reverse ? 1 - end : start;
     const int64_t slot = element + extra * (reverse ? -(earlier + 1) : earlier);
-    Line line{strand, end - start, 0, 0, 0, 0};
-    if (element != 0 || slot != 0) {
-      line = {strand,
-              end - start,
-              element * input.step,
-              element * coefficients.step,
-              slot * output.step,
-              slot * indices.step};
-    }
+    if (element == 0 && slot == 0) return Moved({0, end - start}, strand);
+    return Moved({0, end - start, element * input.step, element * coefficients.step,
+                  slot * output.step, slot * indices.step},
+                 strand);
+  }
+
+  // A part of strand 0, moved to another.
+  UPSWEEP_INLINE Line Moved(Line line, int64_t strand) const {
+    line.id = strand;
     strand_extents.Unravel(strand, [&](int axis, int64_t coordinate) {
       line.input += coordinate * input.strides[axis];
       line.coefficients += coordinate * coefficients.strides[axis];

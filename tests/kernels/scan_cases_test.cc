@@ -132,6 +132,21 @@ TEST_P(ScanCases, TheLaterElementWinsATie) {
   EXPECT_EQ(Output(kMin, kF32, {-0.0, 0.0, -0.0}), Tensor::Of(kF32, {-0.0, 0.0, -0.0}));
 }
 
+TEST_P(ScanCases, AnIntegerExtremumTakesAnInitOutsideItsInputsRange) {
+  Random random(2);
+  for (const DType dtype : {kBool, kI8, kU16, kI32, kU32}) {
+    for (const Operator op : {kMin, kMax}) {
+      for (const Number init : {-0x1p40L, -0x1p31L - 1, -1.0L, 0.0L, 0x1p31L, 0x1p32L}) {
+        ScanCase scan = PlainScan(op, random.InputFor(op, dtype, {3, 100}));
+        scan.dtype = kI64;
+        scan.indices = false;
+        scan.init = Tensor::Of(kI64, {init}).Reshaped({});
+        ExpectAgreement(scan);
+      }
+    }
+  }
+}
+
 TEST_P(ScanCases, ASumKeepsMinusZeroButStartsFromPlusZero) {
   EXPECT_EQ(Run({kSum, Tensor::Of(kF32, {-0.0, -0.0}), {.include_initial = true}}).output,
             Tensor::Of(kF32, {0.0, -0.0, -0.0}));

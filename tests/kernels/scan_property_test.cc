@@ -266,16 +266,33 @@ TEST(ScanOnCpu, AnExtremumIsCarriedAcrossThreads) {
   EXPECT_TRUE(Agrees(RunScan(piece, Environment::Cpu(2)), ReferenceFor(piece)));
 }
 
-// Rows of more than 64 tiles go through the relay, which the table's lengths do not reach.
+// Rows of more than 128 tiles go through the relay, which the table's lengths do not reach.
 TEST(ScanOnGpu, RelayedRowsHaveTheCpusBits) {
   UPSWEEP_SKIP_WITHOUT_GPU();
   for (int seed = 0; seed < Seeds(60); ++seed) {
     Random random(10000 + seed);
-    const Shape shape = {random.Int(1, 3), 64 * kTileSize + RandomLength(random, 40000) + 1};
+    const Shape shape = {random.Int(1, 3), 128 * kTileSize + RandomLength(random, 40000) + 1};
     const ScanCase scan = RandomScan(random, shape, 1, false);
     ASSERT_TRUE(
         SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)), RunScan(scan, Environment::Cpu(4))))
         << scan;
+  }
+}
+
+// The relay guesses at prefixes, which must hold or give way however slowly the tiles forget.
+TEST(ScanOnGpu, RelayedRowsThatForgetHaveTheCpusBits) {
+  UPSWEEP_SKIP_WITHOUT_GPU();
+  Random random(4);
+  const Tensor input = random.InputFor(Operator::kSum, DType::kF64, {2, 200 * kTileSize + 5});
+  for (const double alpha : {0.5, 3e-3, 1e-3, 1e-4, 1e-7}) {
+    ScanCase average{.op = Operator::kEwma, .input = input, .options = {.alpha = alpha}};
+    ScanCase recurrence{
+        .op = Operator::kRecurrence, .input = input, .options = {.coefficient = 1 - alpha}};
+    for (const ScanCase& scan : {average, recurrence}) {
+      EXPECT_TRUE(SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)),
+                           RunScan(scan, Environment::Cpu(4))))
+          << scan;
+    }
   }
 }
 

@@ -20,12 +20,20 @@ template <class Op, class Hot>
 class LeafStage {
  public:
   static constexpr bool kHasFixedTypes = !std::is_void_v<Hot>;
+  static constexpr bool kCanFixTypes = true;
 
   __device__ __forceinline__ LeafStage(const ScanPlan& plan, const LeafLayout& layout,
                                        uint32_t memory)
       : plan_(plan), layout_(layout), formats_(layout.formats.For<Hot>()), memory_(memory) {}
 
   __device__ __forceinline__ const ScanPlan& plan() const { return plan_; }
+
+  // See passes.cuh.
+  template <class Visit>
+  __device__ __forceinline__ void WithFixedTypes(const Visit& visit) const {
+    formats_.IfAlike<Op, Hot>(
+        [&]<class T>(T) { visit(LeafStage<Op, T>(plan_, layout_, memory_)); });
+  }
 
   // The whole block calls these, each thread with its own leaf, whose elements count from 0.
   __device__ __forceinline__ void StartLoad(const Line& line, const Leaf& leaf) const {
@@ -56,7 +64,7 @@ class LeafStage {
   }
 
   __device__ __forceinline__ void Store(const Line& line, const Leaf& leaf) const {
-    if (plan_.output.data == nullptr) return;
+    if (layout_.writes_in_place) return;
     const Cursor output(plan_.output, formats_.output.size,
                         line.output + (leaf.at + plan_.shift) * plan_.output.step);
     const int count = Stored(line, leaf);
@@ -71,13 +79,16 @@ class LeafStage {
       const int followed = leaf.Ends(line) ? count - 1 : count;
       StoreProducts(
           plan_, formats_.output, line.output + leaf.at * plan_.output.step, 1, count,
-          [&](int i) { return Values().At(i, threadIdx.x); }, [&](int i) { return i < followed; });
+          [&]<class T>(int i, T) { return Shared<T>(Values().At(i, threadIdx.x)).Get(); },
+          [&](int i) { return i < followed; });
     }
   }
 
   // Indices go straight to global memory, as even one column of them fills a quarter of a sector.
   // Call this before a walk.
-  __device__ __forceinline__ void AimIndices(const Line& line, const Leaf& leaf) {
+  __device__ __forceinline__ void Aim(const Line& line, const Leaf& leaf) {
+    output_ = Cursor(plan_.output, formats_.output.size,
+                     line.output + (leaf.at + plan_.shift) * plan_.output.step);
     indices_ = Cursor(plan_.indices, sizeof(int64_t),
                       line.indices + (leaf.at + plan_.shift) * plan_.indices.step);
     stored_ = Stored(line, leaf);
@@ -100,11 +111,22 @@ class LeafStage {
   template <class Value, int kSize>
   __device__ __forceinline__ void WriteValues(const Stretch& cells,
                                               const Value (&values)[kSize]) const {
+    if (!kHasFixedTypes && layout_.writes_in_place) {
+      if (plan_.output.data == nullptr) return;
+      return Encode(formats_.output, values, [&]<class T>(T(&elements)[kSize]) {
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kSize; ++i, output_.Advance()) {
+          if (cells.at + i < stored_) output_.Set(elements[i]);
+        }
+      });
+    }
     const uint32_t first = Values().At(cells.at, threadIdx.x);
-    Encode(formats_.output, values, [&]<class T>(T(&elements)[kSize]) {
+    const auto write = [&]<class T>(T(&elements)[kSize]) {
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) Shared<T>(first + i * layout_.pitch).Set(elements[i]);
-    });
+    };
+    HasNan(values) ? Encode(formats_.output, values, write)
+                   : Encode<true>(formats_.output, values, write);
   }
 
  private:
@@ -144,7 +166,7 @@ class LeafStage {
   }
 
   __device__ __forceinline__ int Stored(const Line& line, const Leaf& leaf) const {
-    return static_cast<int>(Clamp<int64_t>(plan_.StoredResults(line) - leaf.at, 0, leaf.end));
+    return leaf.Ends(line) ? leaf.end + plan_.extra - plan_.shift : leaf.end;
   }
 
   // While operands are on the move, each has a table after the cells: the address of each thread's
@@ -259,6 +281,7 @@ class LeafStage {
   const LeafLayout& layout_;
   Formats formats_;
   uint32_t memory_;
+  mutable Cursor output_;
   mutable Cursor indices_;
   int stored_ = 0;
 };

@@ -20,8 +20,7 @@ template <class Op, bool kOneLeaf>
 __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
     LineKernel(const Op op, const __grid_constant__ ScanPlan plan,
                const __grid_constant__ LeafLayout layout, int64_t max_length) {
-  extern __shared__ uint4 cells[];
-  LeafStage<Op, void> stage(plan, layout, SharedAddress(cells));
+  LeafStage<Op, void> stage(plan, layout, SharedAddress(DynamicShared()));
   const int64_t id = int64_t{blockIdx.x} * layout.threads + threadIdx.x;
   // Kept here, where they cost no registers.
   __shared__ Line lines[kLineThreads];
@@ -32,8 +31,8 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
   if (!is_own) line.length = 0;
 
   Carry<Op> carry = Carry<Op>::After(op, op.Identity());
-  for (int64_t at = 0;;) {
-    const auto in_leaf = kOneLeaf ? 0 : static_cast<int>((plan.position + at) % kLeafSize);
+  auto in_leaf = kOneLeaf ? 0 : static_cast<int>(static_cast<uint32_t>(plan.position) % kLeafSize);
+  for (int64_t at = 0;; in_leaf = 0) {
     const Leaf leaf{at, 0, static_cast<int>(Min<int64_t>(kLeafSize - in_leaf, line.length - at))};
     stage.StartLoad(line, leaf);
     if (at == 0 && is_own) {
@@ -43,19 +42,16 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
     stage.FinishLoad();
     at += leaf.end;
     if (!leaf.empty()) {
-      typename Op::State aggregate = carry.leaf;
-      constexpr bool kWalkFolds = Nests<Op> || Selects<Op>;
-      const bool walks = kOneLeaf || Selects<Op> || !plan.NeedsOnlyEnds() || at == line.length;
-      const bool folds =
-          !kOneLeaf && (kWalkFolds ? !walks : at < line.length || plan.carry_out != nullptr);
-      if (folds) aggregate = Fold(op, stage, aggregate, 0, leaf.end, leaf.Index(plan, line));
-      if (walks) {
+      if (kOneLeaf || Selects<Op> || !plan.NeedsOnlyEnds() || at == line.length) {
         if (in_leaf == 0) carry.OpenLeaf(op);
-        stage.AimIndices(line, leaf);
-        Walk(op, stage, line, leaf, carry);
+        stage.Aim(line, leaf);
+        Walk<!kOneLeaf>(op, stage, line, leaf, carry);
+      } else {
+        carry.leaf = Fold(op, stage, carry.leaf, 0, leaf.end, leaf.Index(plan, line));
       }
-      if (!kWalkFolds || !walks) carry.leaf = aggregate;
-      if (!kOneLeaf && in_leaf + leaf.end == kLeafSize) carry.CloseLeaf(op, plan.position + at);
+      if (!kOneLeaf && in_leaf + leaf.end == kLeafSize &&
+          (at < line.length || plan.carry_out != nullptr))
+        carry.CloseLeaf(op, plan.position + at);
     }
     stage.Store(line, leaf);
     if (kOneLeaf || !(layout.is_shared ? __syncthreads_or(at < line.length) : at < line.length))

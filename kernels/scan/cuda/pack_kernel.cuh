@@ -39,6 +39,9 @@ struct PackShared {
   int last_start[kPackWarps];
   // A bit for each thread whose single leaf continues a line and is continued.
   uint32_t passes_on[kPackWarps + 1];
+  // The threads whose last leaf starts a group of several, in any order.
+  int groups;
+  uint8_t leaders[kTileThreads];
 };
 
 // A thread's share of a pack.
@@ -81,11 +84,11 @@ __device__ __forceinline__ PackShare FindShare(const ScanPlan& plan, PackShared<
   if (plan.offsets == nullptr) {
     const auto length = static_cast<int>(plan.length);
     line_start = static_cast<uint32_t>(Max(window - 1, 0)) / length * length;
-    uint64_t both = 0;
+    uint64_t both = 1;
     UPSWEEP_NO_UNROLL
-    for (int at = line_start + length; at < Min(window + 2 * kLeafSize, pack.size); at += length) {
-      both |= uint64_t{1} << (at - window);
-    }
+    for (int period = length; period < 2 * kLeafSize; period *= 2) both |= both << period;
+    both <<= line_start + length - window;
+    if (pack.size - window < 2 * kLeafSize) both &= (uint64_t{1} << Max(pack.size - window, 0)) - 1;
     starts = static_cast<uint32_t>(both);
     next_starts = static_cast<uint32_t>(both >> 32);
   } else {
@@ -127,13 +130,12 @@ __device__ __forceinline__ PackShare FindShare(const ScanPlan& plan, PackShared<
   return share;
 }
 
-// Turns `shared.leaves` from each leaf's aggregate into the running fold of its group. The thread
-// with a group's first leaf does that for the group. The whole block calls it.
+// Turns `shared.leaves` from each leaf's aggregate into the running fold of its group. That is
+// serial work for each group, so as few warps as possible take it. The whole block calls this.
 template <class Op>
 __device__ __forceinline__ void FoldGroups(const Op& op, const PackShare& share,
-                                           typename Op::State leaf, PackShared<Op>& shared) {
+                                           const typename Op::State& leaf, PackShared<Op>& shared) {
   const auto thread = static_cast<int>(threadIdx.x);
-  const int warp = thread / kWarpSize;
   const int number = share.starts != 0 ? 0 : (share.begin - share.line_start) / kLeafSize;
   const bool leads = number % kLeavesPerGroup == 0;
   if (leads) {
@@ -142,18 +144,14 @@ __device__ __forceinline__ void FoldGroups(const Op& op, const PackShare& share,
     shared.leaves[thread].link = LinkOf(op, leaf);
   }
   const unsigned passes_on = __ballot_sync(kWholeWarp, share.continued && !leads);
-  unsigned next_passes_on = 0;
-  if (shared.pack.lines == 1) {
-    __syncwarp();
-  } else {
-    if (Lane() == 0) shared.passes_on[warp] = passes_on;
-    if (thread == 0) shared.passes_on[kPackWarps] = 0;
-    __syncthreads();
-    next_passes_on = shared.passes_on[warp + 1];
-  }
-  if (leads && share.continued) {
-    const int followers = __ffs(~__funnelshift_rc(passes_on, next_passes_on, Lane() + 1)) - 1;
-    FoldInPlace<true>(op, leaf, &shared.leaves[thread + 1], followers);
+  if (Lane() == 0) shared.passes_on[Warp()] = passes_on;
+  if (leads && share.continued) shared.leaders[atomicAdd(&shared.groups, 1)] = thread;
+  __syncthreads();
+  if (thread < shared.groups) {
+    const int leader = shared.leaders[thread];
+    const uint32_t* words = shared.passes_on + leader / kWarpSize;
+    const int followers = __ffs(~__funnelshift_rc(words[0], words[1], leader % kWarpSize + 1)) - 1;
+    FoldInPlace<true>(op, shared.leaves[leader].fold, &shared.leaves[leader + 1], followers);
   }
   __syncthreads();
 }
@@ -228,18 +226,22 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
 template <class Op, class Hot>
 __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
     PackKernel(const Op op, const __grid_constant__ ScanPlan plan, const Formats formats,
-               const Pack* listed, Record<typename Op::State>* records) {
-  extern __shared__ uint4 cells[];
+               const Pack* listed, Record<typename Op::State>* records, int ahead) {
   __shared__ PackShared<Op> shared;
-  RowStage<Op, Hot> stage(plan, formats, SharedAddress(cells));
+  RowStage<Op, Hot> stage(plan, formats, SharedAddress(DynamicShared()));
   const auto thread = static_cast<int>(threadIdx.x);
   if (thread == 0 && listed != nullptr) shared.pack = listed[blockIdx.x];
   if (thread == 0 && listed == nullptr) FindEvenPack(plan, blockIdx.x, shared.pack);
-  if (thread == kWarpSize) shared.seed = shared.tiles = FreshCarry(op, plan, 0).tiles;
+  if (thread == kWarpSize) {
+    shared.seed = shared.tiles = FreshCarry(op, plan, 0).tiles;
+    shared.passes_on[kPackWarps] = shared.groups = 0;
+  }
   __syncthreads();
   const Pack& pack = shared.pack;
   if (pack.size == 0) return;
   stage.StartLoad(pack.line, pack.at, 0, pack.size);
+  if (thread == 0 && ahead != 0 && pack.start + ahead + pack.size <= plan.strands * plan.length)
+    stage.Prefetch(pack.line, pack.at + ahead, pack.size);
   const PackShare share = FindShare(plan, shared);
   const auto index_at = [&](int element, int line_start) {
     return IndexCounter{
@@ -275,10 +277,7 @@ __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
 
   const uint64_t overflows =
       Walk(op, stage, carry, share.begin, share.end, index_at(share.begin, share.line_start),
-           share.starts, [&](Carry<Op>& reset, IndexCounter& counter) {
-             reset = Carry<Op>::After(op, shared.seed);
-             counter.next = plan.IndexAt(pack.line, 0);
-           });
+           Starts<Op>{share.starts, shared.seed, plan.IndexAt(pack.line, 0)});
   if (Checks<Op> && plan.overflow != nullptr) ReportOverflows(plan, pack, share, overflows);
   __syncthreads();
 
@@ -333,7 +332,8 @@ absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& 
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer records,
                            Buffer::Filled(whole_tiles * sizeof(Records), 0, environment));
   return Launch(PackKernel<Op, Hot>, {packs, kTileThreads, RowStageBytes(plan)}, environment, op,
-                plan, Formats::Of(plan), list.data<const Pack>(), records.data<Records>());
+                plan, Formats::Of(plan), list.data<const Pack>(), records.data<Records>(),
+                TilesAhead(plan) * kTileSize);
 }
 
 }  // namespace upsweep::kernels::cuda

@@ -51,7 +51,9 @@ struct Part {
   int64_t at;
   // The tile's number, from that in which this call enters the line, up to the window.
   int tile;
-  int in_tile;
+  int16_t in_tile;
+  // Whether it neither starts nor ends the line.
+  bool is_inner;
   int64_t record;
 };
 
@@ -73,9 +75,11 @@ __device__ __forceinline__ Part FindPart(const ScanPlan& plan, const PanelLayout
   const auto entry = static_cast<int>(plan.position % kTileSize);
   const int64_t from_tile = (ordinal + (entry >> layout.part_bits)) << layout.part_bits;
   if (line.length <= kShortLine || from_tile - entry >= line.length) return {};
-  return {line, from_tile - entry,
+  return {line,
+          from_tile - entry,
           static_cast<int>(Min<int64_t>(from_tile / kTileSize, layout.window + 1)),
-          static_cast<int>(from_tile % kTileSize) >> layout.part_bits,
+          static_cast<int16_t>(from_tile % kTileSize >> layout.part_bits),
+          ordinal > 0 && from_tile - entry + (1 << layout.part_bits) < line.length,
           ((plan.SegmentStart(segment) >> layout.part_bits) + ordinal) * plan.strands + strand};
 }
 
@@ -173,16 +177,14 @@ __device__ __forceinline__ typename Op::State ChainPart(const Op& op, const Scan
 }
 
 template <class Op, class Hot>
-__global__ void __launch_bounds__(kPanelThreads, kBlocksToHold<Op, Hot>)
+__global__ void __launch_bounds__(kPanelThreads, kPanelBlocks<Op, Hot>)
     PanelKernel(const Op op, const __grid_constant__ ScanPlan plan,
                 const __grid_constant__ PanelLayout layout,
                 DenseRecord<typename Op::State>* records) {
-  extern __shared__ uint4 cells[];
   __shared__ PanelShared<Op> shared;
-  LeafStage<Op, Hot> stage(plan, layout.stage, SharedAddress(cells));
+  LeafStage<Op, Hot> stage(plan, layout.stage, SharedAddress(DynamicShared()));
   // They lie over the stage's tables, which are idle between the load and the store.
-  auto* joints =
-      reinterpret_cast<Joint<Op>*>(reinterpret_cast<std::byte*>(cells) + layout.stage.bytes);
+  auto* joints = reinterpret_cast<Joint<Op>*>(DynamicShared() + layout.stage.bytes);
   const int k = layout.by_lines.Quotient(threadIdx.x);
   const int n = threadIdx.x - k * layout.lines;
   if (k == 0) shared.parts[n] = FindPart(plan, layout, int64_t{blockIdx.x} * layout.lines + n);
@@ -208,15 +210,17 @@ __global__ void __launch_bounds__(kPanelThreads, kBlocksToHold<Op, Hot>)
     shared.leaves[n] = part.at <= 0 ? carry.leaves : op.Identity();
   }
   stage.FinishLoad();
-  joints[threadIdx.x].link = LinkOf(op, FoldLeaf(op, stage, part.line, own_leaf()));
+  joints[threadIdx.x].link = LinkOf(op, FoldLeaf(op, stage, part.line, own_leaf(), part.is_inner));
   __syncthreads();
 
   const typename Op::State leaves = ChainPart(op, plan, layout, n, k, records, joints, shared);
-  Carry<Op> carry = Carry<Op>::After(op, shared.tiles[n]);
-  carry.groups = shared.groups[n];
-  carry.leaves = leaves;
-  stage.AimIndices(part.line, own_leaf());
-  WalkLeaf(op, stage, part.line, own_leaf(), carry);
+  stage.Aim(part.line, own_leaf());
+  WalkLeaf(op, stage, part.line, own_leaf(), part.is_inner, [&] {
+    Carry<Op> carry = Carry<Op>::After(op, shared.tiles[n]);
+    carry.groups = shared.groups[n];
+    carry.leaves = leaves;
+    return carry;
+  });
   stage.Store(part.line, own_leaf());
 }
 

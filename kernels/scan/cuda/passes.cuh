@@ -12,6 +12,7 @@
 #include "upsweep/kernels/cuda/cell.cuh"
 #include "upsweep/kernels/order.h"
 #include "upsweep/kernels/scan/cuda/chain.cuh"
+#include "upsweep/kernels/scan/cuda/products.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
 #include "upsweep/kernels/scan/plan.h"
 
@@ -33,6 +34,12 @@ __device__ __forceinline__ bool InAllActive(bool condition) {
   return __all_sync(__activemask(), condition);
 }
 
+// Whether the coefficients are a tensor.
+template <class Stage>
+__device__ __forceinline__ bool HasTensor(const Stage& stage) {
+  return stage.plan().coefficients.data != nullptr;
+}
+
 // Consecutive staged elements, as values.
 template <class Op>
 struct Batch {
@@ -40,11 +47,12 @@ struct Batch {
   static constexpr int kSize = kBatchSize<Op>;
 
   template <class Stage>
-  __device__ __forceinline__ Batch(const Op& op, const Stage& stage, const Stretch& cells) {
+  __device__ __forceinline__ Batch(const Op& op, const Stage& stage, const Stretch& cells,
+                                   bool has_tensor) {
     stage.ReadValues(cells, values);
     if constexpr (TakesCoefficients<Op>) {
       if constexpr (requires { op.coefficient(); }) {
-        if (stage.plan().coefficients.data == nullptr) {
+        if (!has_tensor) {
           UPSWEEP_UNROLL
           for (Value& coefficient : coefficients) coefficient = op.coefficient();
           return;
@@ -59,10 +67,11 @@ struct Batch {
   }
 
   template <class... State>
-  __device__ __forceinline__ bool SuitsShortcut(const Op& op, const State&... states) const {
+  __device__ __forceinline__ bool SuitsShortcut(const Op& op, bool suits,
+                                                const State&... states) const {
     if constexpr (HasShortcut<Op>) {
-      bool suits = (op.Suits(states) & ...);
-      if (Selects<Op> && !suits) return false;
+      suits &= (op.Suits(states) & ...);
+      if (Selects<Op> && !InAllActive(suits)) return false;
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) suits &= op.Suits(At(i, 0));
       return InAllActive(suits);
@@ -84,10 +93,28 @@ __device__ __forceinline__ decltype(auto) ShortcutOf(const Op& op) {
   }
 }
 
-// A whole leaf of a cheap operator, with its types known, is quickest as straight code.
+// Most batches are whole and suit the shortcut, and the tests for the others would be much of a
+// cheap operator's work. So each pass starts with a loop for those alone, on a stage whose types
+// are constants, if WithFixedTypes gives one.
 template <class Op, class Stage>
-inline constexpr bool kUnrollsLeaves =
-    Stage::kHasFixedTypes && sizeof(typename Op::State) <= 8 && !HasShortcut<Op>;
+inline constexpr bool kHurries =
+    Stage::kCanFixTypes && !Lifts<Op> && (HasShortcut<Op> || sizeof(typename Op::State) <= 8);
+
+// Calls visit(fixed, has_tensor), where the second too is a constant.
+template <class Op, class Stage, class Visit>
+__device__ __forceinline__ void Hurry(const Stage& stage, const Visit& visit) {
+  stage.WithFixedTypes([&](const auto& fixed) __attribute__((always_inline)) {
+    if (TakesCoefficients<Op> && (Multiplies<Op> || HasTensor(stage))) {
+      visit(fixed, true);
+    } else {
+      visit(fixed, false);
+    }
+  });
+}
+
+// Whole leaves of the cheapest are quickest as straight code.
+template <class Op, class Stage>
+inline constexpr int kUnrolledBatches = Stage::kHasFixedTypes && !HasShortcut<Op> ? 4 : 1;
 
 // Appends elements [begin, end) to `state`.
 template <class Op, class Stage>
@@ -97,96 +124,155 @@ __device__ __forceinline__ typename Op::State Fold(const Op& op, const Stage& st
   constexpr int kSize = Batch<Op>::kSize;
   if (begin >= end) return state;
   const bool aligned = InAllActive(begin % kSize == 0);
-  if (kUnrollsLeaves<Op, Stage> && InAllActive(aligned && end - begin == kLeafSize)) {
+  const auto hurry = [&](const Batch<Op>& batch) __attribute__((always_inline)) {
+    if (!batch.SuitsShortcut(op, true, state)) return false;
     UPSWEEP_UNROLL
-    for (int at = 0; at < kLeafSize; at += kSize) {
-      const Batch<Op> batch(op, stage, {begin + at, kSize, true});
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) state = op.Append(state, batch.At(i, index.Take()));
+    for (int i = 0; i < kSize; ++i) state = ShortcutOf(op).Append(state, batch.At(i, index.Take()));
+    state = Settled(op, state);
+    return true;
+  };
+  int at = begin;
+  if constexpr (kHurries<Op, Stage>) {
+    constexpr int kStep = kUnrolledBatches<Op, Stage> * kSize;
+    if (aligned) {
+      Hurry<Op>(stage, [&](const auto& fixed, bool has_tensor) __attribute__((always_inline)) {
+        UPSWEEP_NO_UNROLL
+        while (at + kStep <= end) {
+          UPSWEEP_UNROLL
+          for (int i = 0; i < kStep; i += kSize, at += kSize) {
+            if (!hurry(Batch<Op>(op, fixed, {at, kSize, true}, has_tensor))) return;
+          }
+        }
+      });
     }
-    return state;
   }
   UPSWEEP_NO_UNROLL
-  for (int at = begin; at < end; at += kSize) {
+  for (; at < end; at += kSize) {
     const int count = Min(end - at, kSize);
-    const Batch<Op> batch(op, stage, {at, count, aligned});
-    if (count == kSize && batch.SuitsShortcut(op, state)) {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) {
-        state = ShortcutOf(op).Append(state, batch.At(i, index.Take()));
-      }
-      state = Settled(op, state);
-    } else {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) {
-        if (i < count) state = op.Append(state, batch.At(i, index.Take()));
-      }
+    const Batch<Op> batch(op, stage, {at, count, aligned}, HasTensor(stage));
+    if (count == kSize && hurry(batch)) continue;
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      const typename Op::State before = state;
+      if (Selects<Op> || i < count) state = op.Append(state, batch.At(i, index.Take()));
+      // A choice costs less than a branch.
+      if (Selects<Op> && i >= count) state = before;
     }
   }
   return state;
 }
 
-// In place of `restart`, for a walk in which no line starts.
+// For a walk in which no line starts.
 struct OneLine {};
 
+// For one in which others do: at its element i, if bit i of `bits` is set.
+template <class Op>
+struct Starts {
+  uint32_t bits;
+  const typename Op::State& seed;
+  int64_t index;
+};
+
 // Replaces elements [begin, end), at most 64, with their results, and returns a bit for each one
-// that overflows. Bit i of `starts` says that another line starts at begin + i, before which
-// `restart(carry, index)` runs. `carry.leaf` is kept only if the operator nests or selects.
-template <class Op, class Stage, class Restart>
+// that overflows. `carry.leaf` is kept only with kFolds, or if the operator nests or selects.
+template <bool kFolds = false, class Op, class Stage, class Lines = OneLine>
 __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry<Op>& carry,
-                                         int begin, int end, IndexCounter index, uint32_t starts,
-                                         const Restart& restart) {
+                                         int begin, int end, IndexCounter index,
+                                         const Lines& lines = {}) {
   constexpr int kSize = Batch<Op>::kSize;
+  constexpr bool kRestarts = !std::is_same_v<Lines, OneLine>;
+  constexpr bool kAlwaysSuits = !HasShortcut<Op> || (AlwaysAdvances<Op> && !kFolds);
   if (begin >= end) return 0;
   const bool aligned = InAllActive(begin % kSize == 0);
+  uint32_t starts = 0;
+  [[maybe_unused]] bool seed_suits = true;
+  if constexpr (kRestarts) {
+    starts = lines.bits;
+    if constexpr (!kAlwaysSuits) seed_suits = starts == 0 || op.Suits(lines.seed);
+  }
+  const auto restart = [&]() __attribute__((always_inline)) {
+    if constexpr (kRestarts) {
+      carry = Carry<Op>::After(op, lines.seed);
+      index.next = lines.index;
+    }
+  };
+  const auto suits = [&](const Batch<Op>& batch) __attribute__((always_inline)) {
+    if constexpr (kAlwaysSuits) {
+      return true;
+    } else if constexpr (Nests<Op>) {
+      return batch.SuitsShortcut(op, seed_suits, carry.tiles, carry.groups, carry.leaves,
+                                 carry.leaf);
+    } else if constexpr (kFolds && !Selects<Op>) {
+      return batch.SuitsShortcut(op, seed_suits, carry.running, carry.leaf);
+    } else {
+      return batch.SuitsShortcut(op, seed_suits, carry.running);
+    }
+  };
   uint64_t overflows = 0;
-  const auto walk_batch = [&](const Stretch& cells, bool whole) __attribute__((always_inline)) {
-    const int at = cells.at;
-    const int count = cells.count;
-    Batch<Op> batch(op, stage, cells);
+  int at = begin;
+  // A plain batch is whole, and no line starts inside it.
+  const auto steps = [&]<class Stepper>(const Stepper& stepper, Batch<Op>& batch, int count,
+                                        bool plain) __attribute__((always_inline)) {
     uint32_t own_overflows = 0;
-    const auto step = [&]<class Stepper>(const Stepper& stepper, int i) {
-      if (carry.Step(stepper, batch.At(i, index.Take()))) own_overflows |= 1U << i;
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      if (!plain && i > 0 && i >= count) break;
+      if (!plain && i > 0 && (starts >> i & 1) != 0) restart();
+      if (carry.template Step<kFolds>(stepper, batch.At(i, index.Take()))) own_overflows |= 1U << i;
       batch.values[i] = stepper.Finish(carry.running);
       if constexpr (Indexes<Stepper>) {
         if (stage.plan().indices.data != nullptr)
           stage.WriteIndex(at + i, stepper.Index(carry.running));
       }
-    };
-    if (whole &&
-        (AlwaysAdvances<Op> ? true
-         : Nests<Op> ? batch.SuitsShortcut(op, carry.tiles, carry.groups, carry.leaves, carry.leaf)
-                     : batch.SuitsShortcut(op, carry.running))) {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) step(ShortcutOf(op), i);
-      carry.running = Settled(op, carry.running);
-    } else {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) {
-        if constexpr (!std::is_same_v<Restart, OneLine>) {
-          if ((starts >> i & 1) != 0) restart(carry, index);
-        }
-        if (i < count) step(op, i);
-      }
     }
     overflows |= uint64_t{own_overflows} << (at - begin);
-    stage.WriteValues(cells, batch.values);
+    if constexpr (!std::is_same_v<Stepper, Op>) {
+      if constexpr (!Advances<Op>) carry.running = Settled(op, carry.running);
+      if constexpr (kFolds) carry.leaf = Settled(op, carry.leaf);
+    }
   };
-  if (kUnrollsLeaves<Op, Stage> &&
-      InAllActive(aligned && end - begin == kLeafSize && starts == 0)) {
-    UPSWEEP_UNROLL
-    for (int at = 0; at < kLeafSize; at += kSize) walk_batch({begin + at, kSize, true}, true);
-  } else {
-    UPSWEEP_NO_UNROLL
-    for (int at = begin; at < end; at += kSize, starts >>= kSize) {
-      bool whole = end - at >= kSize;
-      if constexpr (!std::is_same_v<Restart, OneLine>) {
-        whole = InAllActive(whole && starts % (1U << kSize) == 0);
-      }
-      walk_batch({at, Min(end - at, kSize), aligned}, whole);
+
+  if constexpr (kHurries<Op, Stage>) {
+    constexpr int kStep = kUnrolledBatches<Op, Stage> * kSize;
+    // A line that starts with a batch does not spoil it.
+    constexpr uint32_t kInsides = 0xfefefefe;
+    static_assert(kSize == 8);
+    if (aligned && (!kRestarts || InAllActive((starts & kInsides) == 0))) {
+      Hurry<Op>(stage, [&](const auto& fixed, bool has_tensor) __attribute__((always_inline)) {
+        UPSWEEP_NO_UNROLL
+        while (at + kStep <= end) {
+          UPSWEEP_UNROLL
+          for (int i = 0; i < kStep; i += kSize, at += kSize, starts >>= kSize) {
+            if ((starts & 1) != 0) restart();
+            Batch<Op> batch(op, fixed, {at, kSize, true}, has_tensor);
+            if (!suits(batch)) return;
+            steps(ShortcutOf(op), batch, kSize, true);
+            fixed.WriteValues({at, kSize, true}, batch.values);
+          }
+        }
+      });
     }
   }
-  if constexpr (!Nests<Op> && !Selects<Op>) carry.leaf = op.Identity();
+  UPSWEEP_NO_UNROLL
+  for (; at < end; at += kSize, starts >>= kSize) {
+    const Stretch cells{at, Min(end - at, kSize), aligned};
+    bool plain = cells.count == kSize;
+    if constexpr (kRestarts) {
+      if ((starts & 1) != 0) restart();
+      plain = InAllActive(plain && starts % (1U << kSize) <= 1);
+    }
+    Batch<Op> batch(op, stage, cells, HasTensor(stage));
+    // Where lines are long, few batches are not plain, and those can go the general way.
+    if ((kAlwaysSuits || kRestarts || kFolds || plain) && suits(batch)) {
+      plain ? steps(ShortcutOf(op), batch, kSize, true)
+            : steps(ShortcutOf(op), batch, cells.count, false);
+    } else if (Selects<Op> && plain) {
+      steps(op, batch, kSize, true);
+    } else {
+      steps(op, batch, cells.count, false);
+    }
+    stage.WriteValues(cells, batch.values);
+  }
   return overflows;
 }
 
@@ -206,55 +292,61 @@ struct Leaf {
   int end;
 };
 
-template <class Op, class Stage>
+template <bool kFolds = false, class Op, class Stage>
 __device__ __forceinline__ void Walk(const Op& op, const Stage& stage, const Line& line,
                                      const Leaf& leaf, Carry<Op>& carry) {
   const ScanPlan& plan = stage.plan();
   const uint64_t overflows =
-      Walk(op, stage, carry, leaf.begin, leaf.end, leaf.Index(plan, line), 0, OneLine());
+      Walk<kFolds>(op, stage, carry, leaf.begin, leaf.end, leaf.Index(plan, line));
   if (overflows != 0) plan.ReportOverflow(line, leaf.at + __ffsll(overflows) - 1);
   carry.overflowed = (overflows >> (leaf.end - leaf.begin - 1)) != 0;
 }
 
-// The next two are the passes of a thread that has one leaf of a line, beside other threads.
+// The next two are the passes of a thread that has one leaf of a line, beside other threads. With
+// `is_inner`, the leaf neither starts nor ends the line, which saves asking.
 
 template <class Op, class Stage>
 __device__ __forceinline__ typename Op::State FoldLeaf(const Op& op, const Stage& stage,
-                                                       const Line& line, const Leaf& leaf) {
+                                                       const Line& line, const Leaf& leaf,
+                                                       bool is_inner) {
   const ScanPlan& plan = stage.plan();
   typename Op::State state = op.Identity();
-  if (plan.carry_in != nullptr && leaf.at == 0 && !leaf.empty()) {
+  if (!is_inner && plan.carry_in != nullptr && leaf.at == 0 && !leaf.empty()) {
     state = static_cast<const Carry<Op>*>(plan.carry_in)[line.id].leaf;
   }
   state = Fold(op, stage, state, leaf.begin, leaf.end, leaf.Index(plan, line));
   // It waits there for WalkLeaf, rather than in every thread's registers.
-  if (plan.carry_out != nullptr && leaf.Ends(line)) {
+  if (!is_inner && plan.carry_out != nullptr && leaf.Ends(line)) {
     static_cast<Carry<Op>*>(plan.carry_out)[line.id].leaf = state;
   }
   return state;
 }
 
-// `carry` has the three prefixes.
-template <class Op, class Stage>
+// prefixes() gives a Carry with those three. Reading them twice takes fewer registers than keeping
+// them.
+template <class Op, class Stage, class Prefixes>
 __device__ __forceinline__ void WalkLeaf(const Op& op, const Stage& stage, const Line& line,
-                                         const Leaf& leaf, Carry<Op> carry) {
+                                         const Leaf& leaf, bool is_inner,
+                                         const Prefixes& prefixes) {
   const ScanPlan& plan = stage.plan();
-  if (leaf.empty() || (plan.NeedsOnlyEnds() && !leaf.Ends(line))) return;
+  const bool ends = !is_inner && leaf.Ends(line);
+  if (leaf.empty() || (plan.NeedsOnlyEnds() && !ends)) return;
   auto* carries = static_cast<Carry<Op>*>(plan.carry_out);
-  if (carries != nullptr && leaf.Ends(line)) {
-    Carry<Op> last = carry;
+  if (ends && carries != nullptr) {
+    Carry<Op> last = prefixes();
     last.leaf = carries[line.id].leaf;
     const int64_t position = plan.position + line.length;
     if (position % kLeafSize == 0) last.CloseLeaf(op, position);
     carries[line.id] = last;
   }
+  Carry<Op> carry = prefixes();
   carry.OpenLeaf(op);
-  if (leaf.at == 0 && plan.position % kLeafSize != 0) {
+  if (!is_inner && leaf.at == 0 && plan.position % kLeafSize != 0) {
     carry.leaf = static_cast<const Carry<Op>*>(plan.carry_in)[line.id].leaf;
     carry.running = static_cast<const Carry<Op>*>(plan.carry_in)[line.id].running;
   }
   Walk(op, stage, line, leaf, carry);
-  if (!leaf.Ends(line)) return;
+  if (!ends) return;
   WriteTotal(op, plan, line, carry);
   if (carries == nullptr) return;
   carries[line.id].running = carry.running;

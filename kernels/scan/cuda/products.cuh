@@ -21,11 +21,11 @@ __device__ __forceinline__ void PrefetchFactor(const ScanPlan& plan, Format form
   Cursor(reinterpret_cast<size_t>(plan.factors) + offset * format.size).Prefetch();
 }
 
-// For `count` results, `stride` steps apart from the output's element `offset` on. Result i is at
-// the shared address cell_of(i), and is_followed(i) says whether its line has another step.
-template <class CellOf, class IsFollowed>
+// For `count` results, `stride` steps apart from the output's element `offset` on. result_of(i,
+// T{}) gives the bits of result i, and is_followed(i) says whether its line has another step.
+template <class ResultOf, class IsFollowed>
 __device__ __forceinline__ void StoreProducts(const ScanPlan& plan, Format format, int64_t offset,
-                                              int stride, int count, const CellOf& cell_of,
+                                              int stride, int count, const ResultOf& result_of,
                                               const IsFollowed& is_followed) {
   VisitDType(format.dtype, [&]<class T>(T) {
     if constexpr (kIsFloat<T>) {
@@ -46,7 +46,7 @@ __device__ __forceinline__ void StoreProducts(const ScanPlan& plan, Format forma
         for (int i = 0; i < kRound; ++i, to.Advance()) {
           if (first + i >= count) continue;
           const T factor = BitCast<T>(factors[i]);
-          const T result = BitCast<T>(Shared<Word>(cell_of(first + i)).Get());
+          const T result = BitCast<T>(result_of(first + i, Word{}));
           T product;
           if constexpr (std::is_same_v<T, float>) {
             // The f64 product is exact, so this has its one rounding.

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 
+#include "upsweep/kernels/cuda/memory.cuh"
 #include "upsweep/kernels/cuda/warp.cuh"
 #include "upsweep/kernels/order.h"
 #include "upsweep/kernels/scan/cuda/chain.cuh"
@@ -85,12 +86,47 @@ __device__ __forceinline__ unsigned RestNanoseconds(const RelayRecords<State>& r
   return neighbour ? 4 * Min(remaining_tiles, 25000U) : 0;
 }
 
+// As FoldRow, if a tile soon forgets what came before it. All lanes take their step at once, from
+// their neighbour's last result. Once that changes none, they all have the serial chain's.
+template <class Op, class Link>
+__device__ __forceinline__ bool GuessRow(const Op& op, const Link& link, int begin, int end,
+                                         typename Op::State& running, typename Op::State& before) {
+  typename Op::State guess = running;
+  UPSWEEP_NO_UNROLL
+  for (int round = 0; round < kRelayGuesses; ++round) {
+    const double after = op.Relay(guess, link).*Op::kLevel;
+    const double earlier = Shuffle(after, Lane() - 1);
+    const bool moves = Lane() > begin && Lane() < end &&
+                       BitCast<uint64_t>(earlier) != BitCast<uint64_t>(guess.*Op::kLevel);
+    if (!__any_sync(kWholeWarp, moves)) {
+      before = guess;
+      running.*Op::kLevel = Shuffle(after, end - 1);
+      return true;
+    }
+    if (moves) guess.*Op::kLevel = earlier;
+  }
+  return false;
+}
+
 // Folds links [begin, end) of 32 into `running`, and returns what it was before the calling lane's
 // own. This is the serial part of the scan.
 template <class Op, class Link>
 __device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* links, int begin,
                                                       int end, typename Op::State& running) {
   typename Op::State before = running;
+  const bool in_range = Lane() >= begin && Lane() < end;
+  if constexpr (Associates<Op>) {
+    typename Op::State own = in_range ? links[Lane()] : op.Identity();
+    UPSWEEP_UNROLL
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+      const auto earlier = Shuffle(own, Lane() - distance);
+      if (Lane() >= distance) own = op.Combine(earlier, own);
+    }
+    own = op.Combine(running, own);
+    running = Shuffle(own, kWarpSize - 1);
+    own = Shuffle(own, Lane() - 1);
+    return Lane() == 0 ? before : own;
+  }
   const auto fold = [&](const auto& follow) {
     const auto step = [&](int i) {
       if (i == Lane()) before = running;
@@ -105,8 +141,10 @@ __device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* 
     }
   };
   if constexpr (Relays<Op>) {
-    const bool in_range = Lane() >= begin && Lane() < end;
     if (__all_sync(kWholeWarp, !in_range || op.SuitsRelay(running, links[Lane()]))) {
+      if constexpr (Forgets<Op>) {
+        if (GuessRow(op, Link(links[Lane()]), begin, end, running, before)) return before;
+      }
       fold([&](const auto& prefix, const Link& link) { return op.Relay(prefix, link); });
       return before;
     }
@@ -116,30 +154,37 @@ __device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* 
   return before;
 }
 
-// Block b is the relay of line b. The whole block calls this, with shared memory for kRows Joints
-// for each thread.
-template <int kWarps, int kRows, class Op>
+inline constexpr int kRelayWarps = kTileThreads / kWarpSize;
+
+template <int kRows, class Op>
+inline constexpr int kRelayBytes =
+    kRelayWarps * (sizeof(Baton<typename Op::State>) + kRows * kWarpSize * sizeof(Joint<Op>));
+
+// Block b is the relay of line b. The whole block calls this, with kRelayBytes of shared memory.
+template <int kRows, class Op>
 __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::State> records,
-                                      uint32_t lines, uint32_t tiles, uint32_t lead, void* memory) {
+                                      uint32_t lines, uint32_t tiles, uint32_t lead) {
   using State = typename Op::State;
   using Link = decltype(Joint<Op>::link);
   constexpr int kTurn = kRows * kWarpSize;
   static_assert(kTurn <= 2 * kLookBackTiles, "a last turn would read past the records");
-  __shared__ Baton<State> batons[kWarps];
+  auto* all_links = reinterpret_cast<Link*>(DynamicShared());
+  auto* batons = reinterpret_cast<Baton<State>*>(all_links + kRelayWarps * kTurn);
   const uint32_t warp = threadIdx.x / kWarpSize;
   if (Lane() == 0) batons[warp].Clear();
   if (threadIdx.x == 0 && lines == 1) atomicExch(records.place, Place());
   __syncthreads();
-  Link* links = static_cast<Link*>(memory) + warp * kTurn;
+  Link* links = all_links + warp * kTurn;
 
-  for (uint32_t turn = warp; turn * kTurn < tiles; turn += kWarps) {
+  for (uint32_t turn = warp; turn * kTurn < tiles; turn += kRelayWarps) {
     // Of the lane's tile in the first row: its record, and how many of the line's come after it.
     const uint32_t first = blockIdx.x * tiles + turn * kTurn + Lane();
     const auto later = static_cast<int>(tiles - 1 - turn * kTurn - Lane());
     State running = op.Identity();
     // Polls queue up with the loads of the warp that has the baton, so only the next `lead` make
     // any.
-    while (turn > lead && !batons[(turn - lead) % kWarps].HasHad(turn - lead)) __nanosleep(100);
+    while (turn > lead && !batons[(turn - lead) % kRelayWarps].HasHad(turn - lead))
+      __nanosleep(100);
     bool has_baton = turn == 0;
     // It passes on whatever has arrived, as the rest may be waiting for those tiles to make room.
     for (int done = 0; done < kTurn;) {
@@ -169,7 +214,7 @@ __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::St
         const int end = Min(arrived - row * kWarpSize, kWarpSize);
         const State before = FoldRow(op, links + row * kWarpSize, begin, end, running);
         done += end - begin;
-        if (done == kTurn) batons[(warp + 1) % kWarps].Pass(running, turn + 1);
+        if (done == kTurn) batons[(warp + 1) % kRelayWarps].Pass(running, turn + 1);
         if (Lane() >= begin && Lane() < end && row * kWarpSize <= later) {
           records.to_tiles[first + row * kWarpSize].Publish(Settled(op, before),
                                                             Published::kPrefix);

@@ -60,8 +60,25 @@ inline int64_t ColumnsOf(const ScanPlan& plan) {
   return plan.inner % columns == 0 && std::abs(plan.input.step) > 1 ? columns : 1;
 }
 
-inline int LeafBytes(const ScanPlan& plan) {
+// Whether results skip shared memory. Neighbours' then fill sectors together, and wider ones leave
+// room for more threads.
+inline bool WritesInPlace(const ScanPlan& plan) {
   const Formats formats = Formats::Of(plan);
+  const int last = std::max(plan.strand_extents.rank - 1, 0);
+  return plan.output.data == nullptr ||
+         (formats.output.size > formats.input.size && plan.products == nullptr &&
+          plan.output.strides[last] == 1 &&
+          ColumnsOf(plan) * formats.output.size >= kInPlaceRowBytes);
+}
+
+inline Formats LeafFormats(const ScanPlan& plan) {
+  Formats formats = Formats::Of(plan);
+  if (WritesInPlace(plan)) formats.cell_size = formats.input.size;
+  return formats;
+}
+
+inline int LeafBytes(const ScanPlan& plan) {
+  const Formats formats = LeafFormats(plan);
   return kLeafSize *
          (formats.cell_size + (plan.coefficients.data != nullptr ? formats.coefficients.size : 0));
 }
@@ -76,6 +93,7 @@ struct LeafLayout {
   Route output;
   // Whether any thread moves another's elements.
   bool is_shared;
+  bool writes_in_place;
   // In bytes: from one of a thread's cells to the next, and where the coefficients' start.
   int pitch;
   int coefficient_pitch;
@@ -128,11 +146,13 @@ inline Route RouteOf(const ScanPlan& plan, const Operand& operand, int size, int
 
 // `lines` of the plan's are side by side, and `threads` is a multiple of that.
 inline LeafLayout LayOutLeaves(const ScanPlan& plan, int lines, int threads, int capacity) {
-  const Formats formats = Formats::Of(plan);
+  const Formats formats = LeafFormats(plan);
   LeafLayout layout{formats, threads, capacity};
+  layout.writes_in_place = WritesInPlace(plan);
   const int coefficient_size = plan.coefficients.data != nullptr ? formats.coefficients.size : 0;
   layout.input = RouteOf(plan, plan.input, formats.input.size, formats.cell_size, lines, layout);
-  layout.output = RouteOf(plan, plan.output, formats.output.size, formats.cell_size, lines, layout);
+  layout.output = RouteOf(plan, layout.writes_in_place ? Operand() : plan.output,
+                          formats.output.size, formats.cell_size, lines, layout);
   layout.coefficients =
       RouteOf(plan, plan.coefficients, coefficient_size, coefficient_size, lines, layout);
   for (const Route& route : {layout.input, layout.coefficients, layout.output}) {

@@ -10,6 +10,7 @@
 #include "upsweep/kernels/order.h"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
 #include "upsweep/kernels/scan/cuda/products.cuh"
+#include "upsweep/kernels/scan/cuda/tuning.h"
 #include "upsweep/kernels/scan/plan.h"
 
 namespace upsweep::kernels::cuda {
@@ -21,12 +22,23 @@ inline int RowStageBytes(const ScanPlan& plan) {
           (plan.indices.data != nullptr ? sizeof(int32_t) : 0));
 }
 
+// How far ahead of a block's elements are those that it prefetches, in tiles.
+inline int TilesAhead(const ScanPlan& plan) {
+  const Formats formats = Formats::Of(plan);
+  const int bytes = formats.input.size +
+                    (plan.coefficients.step != 0 ? formats.coefficients.size : 0) +
+                    (plan.output.data != nullptr ? formats.output.size : 0) +
+                    (plan.indices.data != nullptr ? 8 : 0);
+  return kPrefetchBytes / kTileSize / bytes;
+}
+
 // A plane of values and, if the scan has coefficients or indices, a second for those. Indices must
 // fit 32 bits.
 template <class Op, class Hot>
 class RowStage {
  public:
   static constexpr bool kHasFixedTypes = !std::is_void_v<Hot>;
+  static constexpr bool kCanFixTypes = true;
 
   __device__ __forceinline__ RowStage(const ScanPlan& plan, const Formats& formats, uint32_t memory)
       : plan_(plan),
@@ -36,6 +48,25 @@ class RowStage {
                 Indexes<Op> ? sizeof(int32_t) : formats_.coefficients.size) {}
 
   __device__ __forceinline__ const ScanPlan& plan() const { return plan_; }
+
+  // See passes.cuh.
+  template <class Visit>
+  __device__ __forceinline__ void WithFixedTypes(const Visit& visit) const {
+    formats_.IfAlike<Op, Hot>(
+        [&]<class T>(T) { visit(RowStage<Op, T>(plan_, formats_, values_.memory())); });
+  }
+
+  // Asks the L2 cache for `count` elements from position `at` on, which a later block will load.
+  __device__ __forceinline__ void Prefetch(const Line& line, int64_t at, int count) const {
+    const auto ask = [&](const Operand& operand, int size, int64_t first) {
+      if (operand.step != 1 && operand.step != -1) return;
+      Cursor(operand, size, first + (operand.step > 0 ? at : 1 - count - at))
+          .PrefetchRun(count * size);
+    };
+    ask(plan_.input, formats_.input.size, line.input);
+    if constexpr (TakesCoefficients<Op>)
+      ask(plan_.coefficients, formats_.coefficients.size, line.coefficients);
+  }
 
   // Each warp moves the elements in [begin, end) of its own group. Element 0 is at position `at`.
   __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end) {
@@ -59,8 +90,8 @@ class RowStage {
   // Others see the warp's elements after a barrier.
   __device__ __forceinline__ void FinishLoad() const {
     AwaitLoads();
-    if (turns_values_) values_.From(OwnGroup()).Turn();
-    if (turns_second_) second_.From(OwnGroup()).Turn();
+    if (turns_values_) values_.From(Warp() * kGroupSize).Turn();
+    if (turns_second_) second_.From(Warp() * kGroupSize).Turn();
   }
 
   __device__ __forceinline__ void Store(const Line& line, int64_t at, int begin, int end) const {
@@ -79,7 +110,9 @@ class RowStage {
       StoreProducts(
           plan_, formats_.output, line.output + (at + Lane()) * plan_.output.step, kWarpSize,
           CeilDiv(end - Lane(), kWarpSize),
-          [&](int row) { return values_.From(group).AddressInRow(row); },
+          [&]<class T>(int row, T) {
+            return Shared<T>(values_.From(group).AddressInRow(row)).Get();
+          },
           [&](int row) {
             const uint32_t count = past + row * kWarpSize;
             return count != __umulhi(2 * count, reciprocal) * period;
@@ -146,13 +179,9 @@ class RowStage {
  private:
   static_assert(!(Indexes<Op> && TakesCoefficients<Op>), "there is one plane for both");
 
-  static __device__ __forceinline__ int OwnGroup() {
-    return static_cast<int>(threadIdx.x / kWarpSize * kGroupSize);
-  }
-
   // Returns the first element of the warp's group, and makes the arguments count from there.
   static __device__ __forceinline__ int ClipToGroup(int64_t& at, int& begin, int& end) {
-    const int group = OwnGroup();
+    const int group = Warp() * kGroupSize;
     at += group;
     begin = Max(begin - group, 0);
     end = Min(end - group, kGroupSize);

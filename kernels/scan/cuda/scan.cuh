@@ -73,11 +73,7 @@ absl::Status ChooseTypes(TypeList<Hot, Rest...>, const Op& op, const ScanPlan& p
 template <ScanOperator Op>
 absl::Status RunScan(const Op& op, const ScanPlan& plan, const Environment& environment) {
   if (plan.lines() == 0) return absl::OkStatus();
-  if constexpr (requires { typename Op::HotTypes; }) {
-    return ChooseTypes(typename Op::HotTypes(), op, plan, environment);
-  } else {
-    return ChooseTypes(TypeList<>(), op, plan, environment);
-  }
+  return ChooseTypes(HotTypesOf<Op>(), op, plan, environment);
 }
 
 }  // namespace upsweep::kernels::cuda

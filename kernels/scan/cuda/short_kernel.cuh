@@ -15,6 +15,7 @@
 #include "upsweep/kernels/cuda/memory.cuh"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
 #include "upsweep/kernels/scan/cuda/passes.cuh"
+#include "upsweep/kernels/scan/cuda/route.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
 #include "upsweep/kernels/scan/plan.h"
 
@@ -44,6 +45,7 @@ struct ShortLayout {
 class ShortStage {
  public:
   static constexpr bool kHasFixedTypes = false;
+  static constexpr bool kCanFixTypes = false;
 
   __device__ __forceinline__ ShortStage(const ScanPlan& plan, const ShortLayout& layout,
                                         const Line& first)
@@ -51,9 +53,9 @@ class ShortStage {
 
   __device__ __forceinline__ const ScanPlan& plan() const { return plan_; }
 
-  // Neighbours mostly share cache lines, so together they ask for those of all later batches.
-  __device__ __forceinline__ void Prefetch(int count) const {
-    if (Lane() >= count) return;
+  // Neighbours mostly share cache lines, so together they ask for those of these elements.
+  __device__ __forceinline__ void Prefetch(int begin, int end) const {
+    if (Lane() < begin || Lane() >= end) return;
     const auto ask = [](const Operand& operand, int64_t first, int size, int64_t bytes) {
       if (operand.data != nullptr)
         Cursor(Cursor(operand, size, first).address() + bytes).Prefetch();
@@ -76,16 +78,8 @@ class ShortStage {
   __device__ __forceinline__ void WriteValues(const Stretch& cells,
                                               const Value (&values)[kSize]) const {
     Encode(layout_.formats.output, values, [&]<class T>(T(&elements)[kSize]) {
-      const auto write = [&](void* data, int64_t first, const int64_t* offsets, uint32_t wanted) {
-        wanted = wanted >> cells.at & ((1U << cells.count) - 1);
-        if (wanted == 0) return;
-        UPSWEEP_UNROLL
-        for (int i = 0; i < kSize; ++i) {
-          if ((wanted >> i & 1) != 0) *At<T>(data, first, offsets[cells.at + i]) = elements[i];
-        }
-      };
-      write(plan_.output.data, first_.output, layout_.output, layout_.stored);
-      write(plan_.totals.data, first_.id, layout_.totals, layout_.ends);
+      Write(plan_.output.data, first_.output, layout_.output, layout_.stored, cells, elements);
+      Write(plan_.totals.data, first_.id, layout_.totals, layout_.ends, cells, elements);
     });
   }
 
@@ -99,6 +93,18 @@ class ShortStage {
   static __device__ __forceinline__ T* At(void* data, int64_t first, int64_t bytes) {
     return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(static_cast<T*>(data) + first) +
                                 bytes);
+  }
+
+  template <class T, int kSize>
+  static __device__ __forceinline__ void Write(void* data, int64_t first, const int64_t* offsets,
+                                               uint32_t wanted, const Stretch& cells,
+                                               const T (&elements)[kSize]) {
+    wanted = wanted >> cells.at & ((1U << cells.count) - 1);
+    if (wanted == 0) return;
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      if ((wanted >> i & 1) != 0) *At<T>(data, first, offsets[cells.at + i]) = elements[i];
+    }
   }
 
   template <bool kFloatsOnly, class Value, int kSize>
@@ -118,7 +124,7 @@ class ShortStage {
 };
 
 template <class Op>
-__global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, true>)
+__global__ void __launch_bounds__(kLineThreads, kShortBlocks<Op>)
     ShortKernel(const Op op, const __grid_constant__ ScanPlan plan,
                 const __grid_constant__ ShortLayout layout) {
   const int64_t thread = int64_t{blockIdx.x} * kLineThreads + threadIdx.x;
@@ -143,7 +149,7 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, true>)
   if (left <= 0) return;
   const auto length = static_cast<int>(plan.length);
   const ShortStage stage(plan, layout, first);
-  stage.Prefetch(lines * length);
+  stage.Prefetch(kBatchSize<Op>, lines * length);
 
   const Carry<Op> initial = FreshCarry(op, plan, first.id);
   if (plan.shift != 0) {
@@ -155,10 +161,7 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, true>)
   Carry<Op> carry = Carry<Op>::After(op, initial.tiles);
   uint64_t overflows =
       Walk(op, stage, carry, 0, lines * length, {plan.IndexAt(first, 0), plan.index_step},
-           layout.starts, [&](Carry<Op>& reset, IndexCounter& counter) {
-             reset = Carry<Op>::After(op, initial.tiles);
-             counter.next = plan.IndexAt(first, 0);
-           });
+           Starts<Op>{layout.starts, initial.tiles, plan.IndexAt(first, 0)});
   for (; overflows != 0; overflows &= overflows - 1) {
     const int element = __ffsll(overflows) - 1;
     plan.ReportOverflow(
@@ -203,9 +206,10 @@ inline ShortLayout LayOutShortLines(const ScanPlan& plan) {
 }
 
 inline bool SuitsShortKernel(const ScanPlan& plan) {
-  return plan.length > 0 && plan.length <= kFewElements && plan.strand_extents.rank > 0 &&
-         plan.offsets == nullptr && plan.carry_in == nullptr && plan.carry_out == nullptr &&
-         plan.products == nullptr;
+  const bool is_narrow = SizeOf(plan.input.dtype) <= 2 && ColumnsOf(plan) >= kWarpSize;
+  return plan.length > 0 && plan.length <= (is_narrow ? kFewNarrowRows : kFewElements) &&
+         plan.strand_extents.rank > 0 && plan.offsets == nullptr && plan.carry_in == nullptr &&
+         plan.carry_out == nullptr && plan.products == nullptr;
 }
 
 template <class Op>

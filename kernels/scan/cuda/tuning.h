@@ -18,15 +18,20 @@ inline constexpr int kPanelThreads = 256;
 // A panel has fewer threads if their cells would take more than this.
 inline constexpr int kPanelBytes = 64 << 10;
 
+// Rows of results are written without staging only if they have so many bytes.
+inline constexpr int kInPlaceRowBytes = 32;
+
 // Where the pack kernel does not apply, lines up to this long get a thread each. Longer ones get
 // one for each leaf.
 inline constexpr int kShortLine = 256;
 
 // Staging lines of up to so many elements costs more than it saves, unless they lie end to end.
-inline constexpr int kFewElements = 7;
+inline constexpr int kFewElements = 8;
+// Likewise for columns of 1 or 2 bytes that fill a warp.
+inline constexpr int kFewNarrowRows = 16;
 
 // With at least this many columns for each multiprocessor, a thread for each fills the GPU.
-inline constexpr int kColumnsToFill = 384;
+inline constexpr int kColumnsToFill = 256;
 
 // With so many strands, the parts of one line run far enough apart to be half or a quarter of a
 // group.
@@ -43,17 +48,23 @@ inline constexpr int kShortLinesWindow = 7424;
 
 // Rows look back, each by itself, if they have up to so many tiles or are at least so many. Others
 // get a relay each.
-inline constexpr int kLookBackTiles = 64;
+inline constexpr int kLookBackTiles = 128;
 inline constexpr int kLookBackRows = 16;
+// The tiles of rows up to this long may run in the order of memory, and not across the rows.
+inline constexpr int kInOrderTiles = 64;
 
 // Rows of 32 tiles in one turn of a relay. Tiles of narrow elements come so fast that passing the
 // turn on after every row would hold them up.
 template <class Op, class Hot>
-inline constexpr int kRelayRows =
-    sizeof(typename Op::State) <= 8 &&
-            sizeof(std::conditional_t<std::is_void_v<Hot>, double, Hot>) == 2
-        ? 4
-        : 1;
+inline constexpr int kRelayRows = sizeof(std::conditional_t<std::is_void_v<Hot>, char, Hot>) > 2 ? 1
+                                  : sizeof(typename Op::State) <= 16 ? 4
+                                                                     : 2;
+
+// A block prefetches for the one that starts so many bytes of traffic later.
+inline constexpr int kPrefetchBytes = 8 << 20;
+
+// How many rounds a relay guesses at a row, before it folds that one tile after another.
+inline constexpr int kRelayGuesses = 8;
 
 // How many turns ahead of the baton a relay's warps poll. Tiles of wide cells come slowly.
 UPSWEEP_INLINE uint32_t RelayLead(int cell_size) { return cell_size == 8 ? 1 : 3; }
@@ -66,9 +77,12 @@ inline constexpr int kBatchSize = sizeof(typename Op::State) > 32 && Nests<Op> ?
 // for spills: with so many threads, they reach main memory and can double its traffic.
 template <class Op, class Hot>
 inline constexpr int kBlocksToHold = sizeof(typename Op::State) > 32 && Nests<Op>            ? 2
-                                     : sizeof(typename Op::State) > 16                       ? 3
+                                     : sizeof(typename Op::State) > 16 || Selects<Op>        ? 3
                                      : sizeof(typename Op::State) > 8 || std::is_void_v<Hot> ? 4
                                                                                              : 5;
+
+template <class Op, class Hot>
+inline constexpr int kPanelBlocks = Selects<Op> ? 4 : kBlocksToHold<Op, Hot>;
 
 // The tile kernel needs fewer registers, and more blocks to cover its wait for the relay.
 template <class Op, class Hot>
@@ -76,7 +90,11 @@ inline constexpr int kTileBlocks =
     kBlocksToHold<Op, Hot> +
     (std::is_void_v<Hot> || sizeof(typename Op::State) > 16 || Checks<Op> ? 0 : 1);
 
-// Likewise for the line kernel's smaller blocks, whose threads may hold a whole carry.
+// Likewise for the smaller blocks of the short and line kernels.
+template <class Op>
+inline constexpr int kShortBlocks = Selects<Op>  ? 5
+                                    : Checks<Op> ? 6
+                                                 : 2 * kBlocksToHold<Op, void>;
 template <class Op, bool kOneLeaf>
 inline constexpr int kLineBlocks = kOneLeaf                          ? 2 * kBlocksToHold<Op, void>
                                    : sizeof(typename Op::State) > 16 ? 4

@@ -65,6 +65,7 @@ class WrappingAccumulator {
  public:
   using Value = uint64_t;
   using State = uint64_t;
+  static constexpr bool kAssociates = true;
 
   explicit WrappingAccumulator(const OperatorConfig& config)
       : range_(RangeOf(config.output)),

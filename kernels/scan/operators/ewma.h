@@ -57,8 +57,10 @@ class Ewma {
     return Join(decay_ * right.weight, left, right);
   }
 
+  static constexpr double State::* kLevel = &State::mean;
   UPSWEEP_INLINE bool SuitsRelay(const State& prefix, const State& link) const {
-    return Suits(prefix) && Suits(link) && link.before == 1;
+    return !IsNan(prefix.mean) && !IsNan(link.mean) && Suits(prefix) && Suits(link) &&
+           link.before == 1;
   }
   UPSWEEP_INLINE State Relay(State prefix, const State& link) const {
     prefix.mean = Blend(decay_ * link.weight, prefix.mean, link.first, link.mean);
@@ -69,8 +71,15 @@ class Ewma {
 
   struct WithoutGaps {
     UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
-      return {Blend(decay, state.mean, element.value, element.value), state.first,
-              state.weight * decay, state.before, 1};
+      const double x = element.value;
+      const bool starts = IsNan(state.mean);
+      const double mean = starts ? x : Blend(decay, state.mean, x, x);
+#ifdef __CUDA_ARCH__
+      // So only the first of a batch's steps has to ask.
+      __builtin_assume(!IsNan(mean));
+#endif
+      return {mean, starts ? x : state.first, starts ? 1 : state.weight * decay,
+              starts ? 1 : state.before, 1};
     }
     UPSWEEP_INLINE Value Finish(const State& state) const { return state.mean; }
 
@@ -80,9 +89,7 @@ class Ewma {
   UPSWEEP_INLINE bool Suits(const Element<Value>& element) const {
     return fabs(element.value) < kInfinity;
   }
-  UPSWEEP_INLINE bool Suits(const State& state) const {
-    return !IsNan(state.mean) & (state.after == 1);
-  }
+  UPSWEEP_INLINE bool Suits(const State& state) const { return state.after == 1; }
   UPSWEEP_INLINE WithoutGaps Shortcut() const { return {decay_}; }
 
  private:

@@ -102,15 +102,23 @@ class IntegerExtremum : public Extremum<uint64_t> {
   using Value = uint64_t;
 
   IntegerExtremum(const OperatorConfig& config, Direction direction)
-      : range_(RangeOf(config.output)),
-        element_(config.input),
-        flip_(element_.sign_bit ^ (direction == Direction::kMax ? 0 : ~uint64_t{0})),
-        of_nothing_(direction == Direction::kMax ? static_cast<uint64_t>(range_.lowest)
-                                                 : range_.highest),
-        checks_start_(!config.wrap && config.has_start),
-        needs_only_keys_(!config.needs_indices &&
-                         (config.wrap || (range_.Contains(RangeOf(config.input).lowest) &&
-                                          range_.Contains(RangeOf(config.input).highest)))) {}
+      : checks_start_(!config.wrap && config.has_start) {
+    const IntegerRange input = RangeOf(config.input);
+    const IntegerRange output = RangeOf(config.output);
+    const uint64_t sign_bit = Signedness(config.input).sign_bit;
+    const bool is_max = direction == Direction::kMax;
+    flip_ = is_max ? sign_bit : ~sign_bit;
+    of_nothing_ = is_max ? static_cast<uint64_t>(output.lowest) : output.highest;
+    const uint64_t lowest = sign_bit != 0 ? static_cast<uint64_t>(output.lowest) : 0;
+    const uint64_t highest = Min(output.highest, ~sign_bit);
+    least_fitting_ = (is_max ? lowest : highest) ^ flip_;
+    fitting_span_ = highest - lowest;
+    const IntegerRange word = RangeOf(config.input == DType::kU32 ? DType::kU32 : DType::kI32);
+    least_word_ = (is_max ? static_cast<uint64_t>(word.lowest) : word.highest) ^ flip_;
+    needs_only_words_ =
+        !config.needs_indices && SizeOf(config.input) <= 4 &&
+        (config.wrap || (output.Contains(input.lowest) && output.Contains(input.highest)));
+  }
 
   UPSWEEP_INLINE State Identity() const { return {0, kNothing}; }
   UPSWEEP_INLINE State Seed(Value init) const { return {init ^ flip_, kFromInit}; }
@@ -128,36 +136,45 @@ class IntegerExtremum : public Extremum<uint64_t> {
   }
 
   UPSWEEP_INLINE bool Fits(State state) const {
-    return state.index == kNothing || range_.Contains(element_.Exact(state.key ^ flip_));
+    return state.index == kNothing || state.key - least_fitting_ <= fitting_span_;
   }
 
   UPSWEEP_INLINE bool Overflows(State before, const Element<Value>& element) const {
-    return !Fits(Append(before, element));
+    return Append(before, element).key - least_fitting_ > fitting_span_;
   }
 
-  // Keeps no index, and checks nothing.
-  struct OfKeys {
+  // Compares 32 bits, keeps no index, and checks nothing.
+  struct OfWords {
     UPSWEEP_INLINE State Append(State state, const Element<Value>& element) const {
-      return {Max(state.key, element.value ^ flip), 0};
+      const uint32_t earlier =
+          state.index == kNothing ? 0 : static_cast<uint32_t>(state.key - least);
+      // The low word of `least` is 0 or 2^31, so this subtracts it.
+      const auto later = static_cast<uint32_t>(element.value ^ (flip ^ least));
+      return {least + Max(earlier, later), 0};
     }
     UPSWEEP_INLINE Value Finish(State state) const { return state.key ^ flip; }
 
     uint64_t flip;
+    uint64_t least;
   };
 
   UPSWEEP_INLINE bool Suits(const Element<Value>& /*element*/) const { return true; }
   UPSWEEP_INLINE bool Suits(State state) const {
-    return needs_only_keys_ && (!checks_start_ || Fits(state));
+    return needs_only_words_ && (state.index == kNothing || (state.key - least_word_) >> 32 == 0) &&
+           (!checks_start_ || Fits(state));
   }
-  UPSWEEP_INLINE OfKeys Shortcut() const { return {flip_}; }
+  UPSWEEP_INLINE OfWords Shortcut() const { return {flip_, least_word_}; }
 
  private:
-  IntegerRange range_;
-  Signedness element_;
   uint64_t flip_;
   uint64_t of_nothing_;
+  // The keys that the output can hold start here.
+  uint64_t least_fitting_;
+  uint64_t fitting_span_;
+  // And here, the 2^32 keys among which are all those of an input of up to four bytes.
+  uint64_t least_word_;
   bool checks_start_;
-  bool needs_only_keys_;
+  bool needs_only_words_;
 };
 
 }  // namespace upsweep::kernels

@@ -81,6 +81,7 @@ class Recurrence {
             left.started | started};
   }
 
+  static constexpr double State::* kLevel = &State::b;
   UPSWEEP_INLINE bool SuitsRelay(const State& prefix, const Link& link) const {
     return (prefix.started != 0) & (link.scale != 0);
   }
