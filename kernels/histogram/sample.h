@@ -26,6 +26,10 @@ UPSWEEP_INLINE Sample SampleOf(T element, bool absolute) {
     if constexpr (std::is_signed_v<T>) negative = element < 0;
     const auto bits = static_cast<uint64_t>(element);
     const uint64_t magnitude = negative ? 0 - bits : bits;
+#ifdef __CUDA_ARCH__
+    const double inner = __ull2double_rd(magnitude);
+    const double outer = __ull2double_ru(magnitude);
+#else
     // All ones in the places that f64 has no digits for.
     uint64_t lost = magnitude >> 53;
     lost |= lost >> 1;
@@ -34,6 +38,7 @@ UPSWEEP_INLINE Sample SampleOf(T element, bool absolute) {
     lost |= lost >> 8;
     const auto inner = static_cast<double>(magnitude & ~lost);
     const double outer = (magnitude & lost) != 0 ? inner + static_cast<double>(lost + 1) : inner;
+#endif
     return negative && !absolute ? Sample{-outer, -inner} : Sample{inner, outer};
   } else {
     const auto x = Widen<double>(element);

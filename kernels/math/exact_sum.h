@@ -3,6 +3,7 @@
 #ifndef UPSWEEP_KERNELS_MATH_EXACT_SUM_H_
 #define UPSWEEP_KERNELS_MATH_EXACT_SUM_H_
 
+#include <bit>
 #include <cstdint>
 
 #include "upsweep/kernels/math/convert.h"
@@ -77,17 +78,14 @@ class ExactSum {
     const Uint128 head = Uint128{limbs_[top]} << 64 | limbs_[top - 1];
     bool sticky = false;
     for (int limb = 0; limb < top - 1; ++limb) sticky = sticky || limbs_[limb] != 0;
-
-    int shift = 0;
-    while ((head >> shift) >= Uint128{2} * kImplicitBit) ++shift;
-    const auto digits = static_cast<uint64_t>(head >> shift);
-    const Uint128 twice_rest = (head - (Uint128{digits} << shift)) << 1;
-    const Uint128 unit = Uint128{1} << shift;
-    const bool up = twice_rest > unit || (twice_rest == unit && (sticky || digits % 2 == 1));
-    // The implicit bit, and a carry out of the digits, add to the exponent.
-    const uint64_t bits = (static_cast<uint64_t>((top - 1) * 64 + shift) << 52) + digits + up;
-    const auto magnitude = BitCast<double>(Min(bits, uint64_t{0x7ff} << 52));
+    const double magnitude = RoundMagnitude(head, sticky, (top - 1) * 64);
     return negative ? -magnitude : magnitude;
+  }
+
+  // What Round would give for digits x 2^place units alone.
+  static UPSWEEP_INLINE double RoundDigits(Int128 digits, int32_t place) {
+    const double magnitude = RoundMagnitude(digits < 0 ? -digits : digits, false, place);
+    return digits < 0 ? -magnitude : magnitude;
   }
 
  private:
@@ -95,6 +93,32 @@ class ExactSum {
   static constexpr uint64_t kImplicitBit = uint64_t{1} << 52;
   static constexpr uint64_t kPlus = 1;
   static constexpr uint64_t kMinus = 2;
+
+  // head x 2^place units. With `sticky` it is a little more, and `head` has over 54 bits.
+  static UPSWEEP_INLINE double RoundMagnitude(Uint128 head, bool sticky, int32_t place) {
+    if (head == 0) return 0;
+    const auto high = static_cast<uint64_t>(head >> 64);
+    const int width = high != 0 ? 64 + BitWidth(high) : BitWidth(static_cast<uint64_t>(head));
+    // How far its last place is above `place`.
+    const int shift = Max(width - 53, -place);
+    auto digits = static_cast<uint64_t>(shift > 0 ? head >> shift : head << -shift);
+    if (shift > 0) {
+      const Uint128 rest = head << (128 - shift);
+      constexpr Uint128 kHalf = Uint128{1} << 127;
+      digits += rest > kHalf || (rest == kHalf && (sticky || digits % 2 == 1)) ? 1 : 0;
+    }
+    // The implicit bit, and a carry out of the digits, add to the exponent.
+    const uint64_t bits = (static_cast<uint64_t>(place + shift) << 52) + digits;
+    return BitCast<double>(Min(bits, uint64_t{0x7ff} << 52));
+  }
+
+  static UPSWEEP_INLINE int BitWidth(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+    return 64 - __clzll(static_cast<int64_t>(bits));
+#else
+    return static_cast<int>(std::bit_width(bits));
+#endif
+  }
 
   UPSWEEP_INLINE void Negate() {
     bool carry = true;

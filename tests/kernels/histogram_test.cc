@@ -290,6 +290,22 @@ TEST_P(HistogramTest, WeightsAreSummedExactlyAndRoundedOnce) {
       Tensor::Of(kF64, {1, 1 + 0x1p-52, largest, kInf, kNotANumber, -kInf, -0x1p-1074L, 1, 0})));
 }
 
+// A GPU's block rounds such sums itself, unless a weight is far from the others in size.
+TEST_P(HistogramTest, ShortRowsHaveExactSumsWhateverTheSpreadOfTheirWeights) {
+  Random random(3);
+  const Shape shape = {150, 700};
+  const Tensor samples = Tensor::Generate(kU8, shape, [&](int64_t) { return random.Int(0, 20); });
+  for (const int spread : {0, 40, 100, 1000}) {
+    for (const int middle : {0, -1040}) {
+      const Tensor weights = Tensor::Generate(kF64, shape, [&](int64_t) {
+        const int64_t apart = random.OneIn(50) ? random.Int(-spread, spread) : 0;
+        return std::ldexp(random.Uniform(-1, 1), static_cast<int>(middle + apart));
+      });
+      Check({samples, {{Bins::Unit(20)}}, {.per_row = true}, weights});
+    }
+  }
+}
+
 TEST_P(HistogramTest, BinsFollowTheEdgesAndNotAFormula) {
   EXPECT_EQ(BinOf(kF64, 0.3, 10, {0, 1}), 2);
   EXPECT_EQ(Run(Tensor::Of(kF64, {0.3}), {Bins::Even(10, Range{0, 1})}).edges[3],

@@ -14,7 +14,7 @@ using Kind = CountLayout::Kind;
 constexpr int kTableBytes = 2 << 16;
 
 // That a multiprocessor holds, in one block or several. Weights need more registers.
-UPSWEEP_INLINE constexpr int ThreadsOf(Kind kind) { return kind == Kind::kWeighted ? 768 : 1024; }
+UPSWEEP_INLINE constexpr int ThreadsOf(Kind kind) { return kind == Kind::kWeighted ? 512 : 1024; }
 
 // `closing_edge` is the Locator's.
 template <class Class, class Batch, class Real>
@@ -58,8 +58,7 @@ template <class Class, Kind kKind>
 __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
     CountKernel(const __grid_constant__ Targets all, const __grid_constant__ CountLayout layout) {
   using Real = typename Class::Real;
-  extern __shared__ uint4 memory[];
-  const uint32_t base = SharedAddress(memory);
+  const uint32_t base = SharedAddress(DynamicShared());
   const Teams& teams = layout.teams;
   const Member member(all, teams);
   const TargetPlan& plan = all.of[member.target];
@@ -73,12 +72,13 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
       Min<int64_t>(teams.rows, all.layout.rows - (member.row - member.row_in_block)));
   const int helper = (member.row_in_block - own_row) * teams.size + member.rank;
   const int helpers = (plan.edges_per_row != 0 ? 1 : rows) * teams.size;
-  Locator<Real, kKind == Kind::kPlain> locator(
+  Locator<Real> locator(
       plan, member.row,
       base + layout.counter_bytes +
           (own_row * teams.targets + member.target_in_block) * layout.threshold_bytes,
       base + layout.guides_start + member.target_in_block * 2 * (layout.guide_cells + 2),
-      plan.edges_per_row != 0 ? 0 : layout.guide_cells);
+      plan.edges_per_row != 0 ? 0 : layout.guide_cells,
+      kKind == Kind::kPlain || (kKind == Kind::kWeighted && layout.threshold_bytes != 0));
   const bool by_value = Class::kSize == 1 && kKind == Kind::kPlain && layout.by_value;
   if (member.works && !by_value) locator.CacheThresholds(helper, helpers);
   __syncthreads();
@@ -117,45 +117,49 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
   }();
   const double closing_edge = Class::kSize == 8 ? locator.ClosingEdge() : 0;
   const auto count = [&]<class Batch>(const Batch& batch) {
-    [[maybe_unused]] double weights[Batch::kSize];
     if constexpr (kKind == Kind::kWeighted) {
+      Real samples[Batch::kSize];
+      DecodeSamples<Class>(all, batch, closing_edge, samples);
+      int slots[Batch::kSize];
+      locator.Locate(samples, [&](int i, int slot) { slots[i] = slot; });
+      double weights[Batch::kSize];
       Decode<false>(all.layout.weights.dtype, weights, [&](auto& elements) {
         UPSWEEP_UNROLL
         for (int i = 0; i < Batch::kSize; ++i) elements[i] = batch.weights[i];
       });
-    }
-    const auto add = [&](int i, int slot) {
-      if constexpr (kKind == Kind::kWeighted) {
-        counters.Add(i < batch.count, slot, weights[i]);
-      } else if constexpr (kKind == Kind::kPacked) {
-        counters.Add(i < batch.count, slot);
-      } else {
-        counters.Add(i < batch.count ? slot : counters.spare_line());
-      }
-    };
-    if (by_value) {
-      UPSWEEP_UNROLL
-      for (int i = 0; i < Batch::kSize; ++i) add(i, batch.words[i] % kByteValues);
-    } else if (by_table) {
-      int slots[Batch::kSize];
-      UPSWEEP_UNROLL
-      for (int i = 0; i < Batch::kSize; ++i)
-        slots[i] = Shared<uint16_t>(table + 2 * (batch.words[i] & 0xffff)).Get();
-      UPSWEEP_UNROLL
-      for (int i = 0; i < Batch::kSize; ++i) add(i, slots[i]);
+      counters.Add(batch.count, slots, weights);
     } else {
-      Real samples[Batch::kSize];
-      DecodeSamples<Class>(all, batch, closing_edge, samples);
-      if constexpr (kKind == Kind::kPacked) {
-        bool are_equal = Batch::kSize > 1 && batch.count >= Batch::kSize;
-        UPSWEEP_UNROLL
-        for (const Real sample : samples) are_equal &= sample == samples[0];
-        if (__all_sync(__activemask(), are_equal)) {
-          return locator.Locate({samples[0]},
-                                [&](int, int slot) { counters.AddRun(slot, Batch::kSize); });
+      const auto add = [&](int i, int slot) {
+        if constexpr (kKind == Kind::kPacked) {
+          counters.Add(i < batch.count, slot);
+        } else {
+          counters.Add(i < batch.count ? slot : counters.spare_line());
         }
+      };
+      if (by_value) {
+        UPSWEEP_UNROLL
+        for (int i = 0; i < Batch::kSize; ++i) add(i, batch.words[i] % kByteValues);
+      } else if (by_table) {
+        int slots[Batch::kSize];
+        UPSWEEP_UNROLL
+        for (int i = 0; i < Batch::kSize; ++i)
+          slots[i] = Shared<uint16_t>(table + 2 * (batch.words[i] & 0xffff)).Get();
+        UPSWEEP_UNROLL
+        for (int i = 0; i < Batch::kSize; ++i) add(i, slots[i]);
+      } else {
+        Real samples[Batch::kSize];
+        DecodeSamples<Class>(all, batch, closing_edge, samples);
+        if constexpr (kKind == Kind::kPacked) {
+          bool are_equal = Batch::kSize > 1 && batch.count >= Batch::kSize;
+          UPSWEEP_UNROLL
+          for (const Real sample : samples) are_equal &= sample == samples[0];
+          if (__all_sync(__activemask(), are_equal)) {
+            return locator.Locate({samples[0]},
+                                  [&](int, int slot) { counters.AddRun(slot, Batch::kSize); });
+          }
+        }
+        locator.Locate(samples, add);
       }
-      locator.Locate(samples, add);
     }
   };
   if (member.works) {
@@ -226,7 +230,10 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
     layout.counters.log_bits = int64_t{slots} * 2 * all.count <= room - least_guide ? 4 : 3;
     line_bits = 1 << layout.counters.log_bits;
   }
-  const bool caches = layout.kind == Kind::kPlain && !layout.by_value;
+  // With weights, thresholds are cached only where that takes no further pass.
+  const bool caches = weighted
+                          ? (plain_bytes + slots * (line_bits / 8 - 4) + 256) * all.count < room
+                          : layout.kind == Kind::kPlain && !layout.by_value;
   layout.threshold_bytes = caches ? CeilDiv(slots * real_size, 8) * 8 : 0;
   const int64_t slot_bytes = CeilDiv<int64_t>(slots * line_bits, 32) * 4 + 32;
   const int others = layout.threshold_bytes + least_guide + 16;
@@ -255,10 +262,11 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
                   int64_t{kBlockOverhead} * teams.size + 8 * layout.counters.window_size);
   layout.counters.stores =
       samples.first && teams.blocks_in_row == 1 && layout.kind != Kind::kPacked && !layout.by_value;
+  layout.counters.rounds = layout.counters.stores && weighted && samples.last;
 
   // Then the guides and the copies get what is left, as far as they repay their making.
   const int64_t team_samples = samples.row_size / teams.blocks_in_row;
-  layout.by_table = size == 2 && caches && teams.size == most_threads &&
+  layout.by_table = size == 2 && layout.kind == Kind::kPlain && teams.size == most_threads &&
                     team_samples >= kSamplesForTable && one + others + kTableBytes <= share();
   layout.threshold_rows = needs.edges_per_row ? teams.rows : 1;
   const int thresholds = layout.threshold_rows * targets * layout.threshold_bytes;

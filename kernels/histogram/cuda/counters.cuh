@@ -23,6 +23,8 @@ struct CounterLayout {
   int log_bits;
   // Whether the block alone counts its rows, and so stores their counts rather than adding to them.
   bool stores;
+  // Whether it then rounds their sums too, whose ExactSums nobody has cleared.
+  bool rounds;
 };
 
 // Adds to a word if that is wanted, and returns what it held, or else 0.
@@ -152,8 +154,8 @@ class PackedCounters : public Counters {
   uint32_t held_ = 0;
 };
 
-// Beside each count, part of the bin's ExactSum: kLimbs signed digits of 32 bits, from the bit
-// `base` on. What lies outside them goes straight to global memory.
+// Beside each count, part of the bin's ExactSum: kLimbs words, kLimbBits apart from the bit `base`
+// on. Only the highest is signed. What lies outside them goes straight to global memory.
 class WeightedCounters : public Counters {
  public:
   static constexpr int kLimbs = 4;
@@ -164,55 +166,107 @@ class WeightedCounters : public Counters {
                                               const CounterLayout& layout, const Member& member,
                                               uint32_t memory, int field)
       : Counters(plan, teams, layout, member, memory, kPlanes),
-        base_(Max(field + 4 - kPlaces, 0)) {}
+        // An f64's last place is its field - 1, and it has 53 bits. This leaves 3 more above them.
+        base_(Clamp(field + 55 - kTopBits, kTopPlace, 2045) - kTopPlace) {}
 
-  __device__ __forceinline__ void Add(bool wanted, int slot, double weight) const {
-    const auto line = static_cast<uint32_t>(slot - first_slot());
-    wanted &= line < static_cast<uint32_t>(layout_.window_size);
-    Counters::Add(wanted ? line : spare_line());
-    wanted &= HasSum(slot) & (weight != 0);
-    auto [digits, place] = ExactSum::DigitsOf(weight);
-    const auto offset = static_cast<uint32_t>(place - base_);
-    const bool fits = wanted & (offset < kPlaces) & (ExponentField(weight) != 2047);
-    const int plane_bytes = layout_.lines * line_bytes_;
-    uint32_t address = own_ + line * line_bytes_ + offset / 32 * plane_bytes;
-    // A digit's new value is the low 32 bits of its sum, as a signed number. The rest moves up.
-    const auto add = [&](int64_t amount) {
-      const auto low = static_cast<uint32_t>(amount);
-      const auto before =
-          static_cast<int32_t>(AddToShared(fits & (low != 0), address += plane_bytes, low));
-      return (amount + before + (int64_t{1} << 31)) >> 32;
+  // For the first `count`. Each step is taken for all of them, so that they wait together.
+  template <int kSize>
+  __device__ __forceinline__ void Add(int count, const int (&slots)[kSize],
+                                      const double (&weights)[kSize]) const {
+    const auto for_each = [](const auto& visit) __attribute__((always_inline)) {
+      UPSWEEP_UNROLL
+      for (int i = 0; i < kSize; ++i) visit(i);
     };
-    const int64_t upper = digits >> (32 - offset % 32);
-    const int64_t rest = add(add(upper + add(static_cast<uint32_t>(digits) << offset % 32)));
-    if (fits ? rest == 0 : !wanted) return;
-    if (ExponentField(weight) == 2047)
-      return ExactSum::NoteNotFinite(weight, &plan_.weight_sums[BinOf(slot)]);
-    plan_.exact_sums[BinOf(slot)].AddDigits(fits ? rest : digits,
-                                            fits ? base_ + offset / 32 * 32 + 96 : place);
+    const auto line_of = [&](int i) { return static_cast<uint32_t>(slots[i] - first_slot()); };
+    const auto is_wanted = [&](int i) {
+      return (i < count) & (line_of(i) < static_cast<uint32_t>(layout_.window_size));
+    };
+    const auto fits = [&](int i) {
+      return fabs(weights[i]) < PowerOfTwo(base_ + kTopPlace + kTopBits - 1074);
+    };
+    double rests[kSize];
+    bool all_fit = true;
+    for_each([&](int i) {
+      Counters::Add(is_wanted(i) ? line_of(i) : spare_line());
+      rests[i] = is_wanted(i) & fits(i) ? weights[i] : 0;
+      all_fit &= fits(i);
+    });
+
+    // Takes the nearest multiple of the limb's unit from each rest, by rounding a sum to that.
+    // Returns whether any is left.
+    int32_t digits[kLimbs + 1][kSize] = {};
+    const auto take = [&](int limb) __attribute__((always_inline)) {
+      const double shifter = __hiloint2double((base_ + limb * kLimbBits + 1) << 20 | 1 << 19, 0);
+      bool any = false;
+      for_each([&](int i) {
+        const double shifted = rests[i] + shifter;
+        digits[limb][i] = __double2loint(shifted);
+        any |= (rests[i] -= shifted - shifter) != 0;
+      });
+      return any;
+    };
+    // What a word loses by wrapping around joins the next digit.
+    const auto add = [&](int limb) __attribute__((always_inline)) {
+      const uint32_t plane = own_ + (1 + limb) * layout_.lines * line_bytes_;
+      for_each([&](int i) {
+        const int32_t digit = digits[limb][i];
+        const uint32_t before = AddToShared(digit != 0, plane + line_of(i) * line_bytes_, digit) ^
+                                (limb == kLimbs - 1 ? 1U << 31 : 0);
+        digits[limb + 1][i] +=
+            static_cast<int32_t>((int64_t{digit} + before) >> 32) * (1 << (32 - kLimbBits));
+      });
+    };
+    static_assert(kLimbs == 4);
+    take(3);
+    if (take(2)) {
+      if (take(1)) {
+        all_fit &= !take(0);
+        add(0);
+      }
+      add(1);
+    }
+    add(2);
+    add(3);
+    for_each([&](int i) { all_fit &= digits[kLimbs][i] == 0; });
+    if (all_fit) return;
+    for_each([&](int i) {
+      const double rest = fits(i) ? rests[i] : weights[i];
+      if (is_wanted(i) && (rest != 0 || digits[kLimbs][i] != 0))
+        Spill(slots[i], rest, digits[kLimbs][i]);
+    });
   }
 
   __device__ __forceinline__ void Flush() const {
     ForLines(slots(), [&](int line, uint64_t count) {
       const int slot = first_slot() + line;
-      Deliver(slot, count);
-      if (count == 0 || !HasSum(slot)) return;
-      const auto pair = [&](int limb) {
-        return SumOfCopies<int32_t>((1 + limb) * layout_.lines + line) +
-               Int128{SumOfCopies<int32_t>((2 + limb) * layout_.lines + line)} * (int64_t{1} << 32);
-      };
-      static_assert(kLimbs == 4);
-      const Int128 low = pair(0);
-      const Int128 high = pair(2) + (low >> 64);
-      // The top goes first, which spares the others a borrow from all above.
-      ExactSum& sum = plan_.exact_sums[BinOf(slot)];
-      sum.AddDigits(high >> 32, base_ + 96);
-      sum.AddDigits(static_cast<uint32_t>(high), base_ + 64);
-      sum.AddDigits(static_cast<uint64_t>(low), base_);
+      Deliver(slot, count % kClaimed);
+      if (!HasSum(slot) || (count == 0 && !layout_.rounds)) return;
+      Int128 digits = SumOfCopies<int32_t>(kLimbs * layout_.lines + line);
+      for (int limb = kLimbs - 2; limb >= 0; --limb)
+        digits =
+            digits * (1 << kLimbBits) + SumOfCopies<uint32_t>((1 + limb) * layout_.lines + line);
+      const int64_t bin = BinOf(slot);
+      if (layout_.rounds && count < kClaimed) {
+        plan_.weight_sums[bin] = BitCast<uint64_t>(ExactSum::RoundDigits(digits, base_));
+        return;
+      }
+      // The top goes first, which spares the rest a borrow from all above.
+      plan_.exact_sums[bin].AddDigits(digits >> 64, base_ + 64);
+      plan_.exact_sums[bin].AddDigits(static_cast<uint64_t>(digits), base_);
+      if (layout_.rounds) plan_.RoundWeights(bin);
     });
   }
 
  private:
+  // Two bits under a word's 32 leave a digit room for its sign and a carry.
+  static constexpr int kLimbBits = 30;
+  static constexpr int kTopPlace = (kLimbs - 1) * kLimbBits;
+  // Of the highest digit. Few enough that its word seldom overflows.
+  static constexpr int kTopBits = 20;
+  // Above the count, in the first copy.
+  static constexpr uint32_t kClaimed = 1U << 30;
+  static constexpr uint32_t kCleared = 1U << 31;
+
   __device__ __forceinline__ bool HasSum(int slot) const {
     return static_cast<uint32_t>(slot - 1) < static_cast<uint32_t>(plan_.bins);
   }
@@ -220,8 +274,28 @@ class WeightedCounters : public Counters {
     return member_.row * plan_.bins + slot - 1;
   }
 
-  // A weight takes three digits, so its lowest bit must be among the first so many.
-  static constexpr int kPlaces = 32 * (kLimbs - 2);
+  __device__ __forceinline__ void Spill(int slot, double weight, int32_t carry) const {
+    if (!HasSum(slot)) return;
+    if (layout_.rounds) ClearOnce(slot);
+    ExactSum& sum = plan_.exact_sums[BinOf(slot)];
+    sum.Add(weight, &plan_.weight_sums[BinOf(slot)]);
+    sum.AddDigits(carry, base_ + kLimbs * kLimbBits);
+  }
+
+  // The first thread that needs a bin's sum in global memory clears it, and others wait for that.
+  __device__ __forceinline__ void ClearOnce(int slot) const {
+    auto* word = static_cast<uint32_t*>(
+        __cvta_shared_to_generic(first_copy_ + (slot - first_slot()) * line_bytes_));
+    if ((atomicOr(word, kClaimed) & kClaimed) == 0) {
+      plan_.exact_sums[BinOf(slot)] = {};
+      plan_.weight_sums[BinOf(slot)] = 0;
+      __threadfence();
+      atomicOr(word, kCleared);
+    }
+    while ((atomicOr(word, 0) & kCleared) == 0) {
+    }
+    __threadfence();
+  }
 
   int base_;
 };

@@ -15,22 +15,24 @@
 
 namespace upsweep::kernels::cuda {
 
-// Without kCached, thresholds are made from the edges in global memory whenever they are needed.
-template <class Real, bool kCached>
+template <class Real>
 class Locator {
  public:
-  // The addresses have room for bins + 1 thresholds, and for cells + 1 entries of the guide.
+  // The whole warp makes one. The addresses have room for bins + 1 thresholds, and for cells + 1
+  // entries of the guide. Unless `cached`, thresholds are made from the edges in global memory
+  // whenever they are needed.
   __device__ __forceinline__ Locator(const TargetPlan& plan, int64_t row, uint32_t thresholds,
-                                     uint32_t guide, int cells)
+                                     uint32_t guide, int cells, bool cached)
       : binner_(plan, row),
-        bins_(plan.bins),
+        bins_(Kept(plan.bins)),
         thresholds_(thresholds),
         guide_(guide),
-        cells_(binner_.guesses() ? 0 : cells) {}
+        cells_(binner_.guesses() ? 0 : cells),
+        cached_(cached) {}
 
   // Each of `threads` threads calls these two with its own `thread`, and a barrier follows each.
   __device__ __forceinline__ void CacheThresholds(int thread, int threads) const {
-    for (int i = thread; kCached && i <= bins_; i += threads) {
+    for (int i = thread; cached_ && i <= bins_; i += threads) {
       Shared<Bits<sizeof(Real)>>(thresholds_ + i * sizeof(Real))
           .Set(BitCast<Bits<sizeof(Real)>>(MakeThreshold(i)));
     }
@@ -69,7 +71,7 @@ class Locator {
   template <int kSize, class Visit>
   __device__ __forceinline__ void Locate(const Real (&samples)[kSize], const Visit& visit) const {
     const auto found = [&](int i, int slot) { visit(i, IsNan(samples[i]) ? bins_ + 2 : slot); };
-    if (binner_.guesses() && kCached) {
+    if (binner_.guesses() && cached_) {
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) {
         const Real place = binner_.PlaceOf(samples[i]);
@@ -112,7 +114,7 @@ class Locator {
   }
 
   __device__ __forceinline__ Real Threshold(int i) const {
-    if constexpr (!kCached) return MakeThreshold(i);
+    if (!cached_) return MakeThreshold(i);
     return BitCast<Real>(Shared<Bits<sizeof(Real)>>(thresholds_ + i * sizeof(Real)).Get());
   }
 
@@ -146,6 +148,7 @@ class Locator {
   uint32_t guide_;
   // 0 if there is no guide, and otherwise at least 2.
   int cells_;
+  bool cached_;
   Real anchor_ = 0;
   float knee_ = 1;
   int shift_ = 1;

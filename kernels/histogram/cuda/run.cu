@@ -47,7 +47,7 @@ __device__ __forceinline__ void SettleAnyEdge(const Targets& all, const TargetPl
 }
 
 __global__ void __launch_bounds__(kThreads)
-    ClearKernel(const __grid_constant__ Targets all, bool clears_counts) {
+    ClearKernel(const __grid_constant__ Targets all, bool clears_counts, bool clears_sums) {
   const TargetThread thread(all);
   const TargetPlan& plan = thread.plan;
   const auto clear = [&](void* words, int64_t count) {
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads)
     clear(plan.counts, cells);
     clear(plan.outliers, plan.rows * kOutlierSlots);
   }
-  if (plan.exact_sums != nullptr) {
+  if (clears_sums) {
     clear(plan.weight_sums, cells);
     clear(plan.exact_sums, cells * (sizeof(ExactSum) / sizeof(uint64_t)));
   }
@@ -189,14 +189,15 @@ absl::Status Run(const Targets& all, const DeviceLimits& limits, const Environme
   };
   const std::optional<CountLayout> count = LayOutCount(all, limits);
   const bool has_samples = layout.row_size > 0;
+  const bool has_sums = plans[0].exact_sums != nullptr && !(count && count->counters.rounds);
 
   if (layout.first) {
     const bool clears_counts = !count || !count->counters.stores;
     const auto words = [&](const TargetPlan& plan) {
-      const int64_t in_bin = plan.exact_sums != nullptr ? 8 : clears_counts ? 1 : 0;
+      const int64_t in_bin = has_sums ? 8 : clears_counts ? 1 : 0;
       return std::max<int64_t>(plan.rows * (1 + in_bin * plan.bins), plan.bins + 1);
     };
-    UPSWEEP_RETURN_IF_ERROR(for_targets(ClearKernel, words, clears_counts));
+    UPSWEEP_RETURN_IF_ERROR(for_targets(ClearKernel, words, clears_counts, has_sums));
     if (has_samples && std::ranges::any_of(plans, &TargetPlan::automatic)) {
       UPSWEEP_RETURN_IF_ERROR(for_samples(RangeKernel<ClassOf<T>>, 4));
     }
@@ -211,7 +212,7 @@ absl::Status Run(const Targets& all, const DeviceLimits& limits, const Environme
                                   : for_samples(ScatterKernel<T>, 8));
   }
   return for_targets(RoundKernel, [&](const TargetPlan& plan) {
-    return layout.last && plan.exact_sums != nullptr ? plan.rows * plan.bins : 0;
+    return layout.last && has_sums ? plan.rows * plan.bins : 0;
   });
 }
 

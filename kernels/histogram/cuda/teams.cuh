@@ -72,8 +72,8 @@ struct Teams {
   // block takes as long as `overhead` samples of a row do.
   void SplitRows(const SampleLayout& layout, int64_t resident, int64_t overhead) {
     const int64_t units = blocks(layout);
-    // No block's share may overflow a 32-bit counter.
-    const auto least = CeilDiv(layout.row_size, int64_t{1} << 30);
+    // No block's share may overflow the 30 bits of a counter.
+    const auto least = CeilDiv(layout.row_size, int64_t{1} << 29);
     const int64_t most = std::max(least, layout.row_size / (size * 8));
     const auto cost = [&](int64_t split) {
       return CeilDiv(units * split, resident) * (layout.row_size / split + overhead);
@@ -195,6 +195,7 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
                        : layout.RowsAreRuns() ? layout.row_size
                                               : 0;
 
+  const unsigned lanes = __activemask();
   UPSWEEP_NO_UNROLL
   for (int64_t i = member.first; i < layout.row_size - body; i += threads) {
     const int64_t sample = first_sample + (i < head ? i : i + body);
@@ -207,10 +208,11 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
     }
     visit(single);
   }
+  // A warp that those have divided would take all that follows twice, and hold up the launch.
+  __syncwarp(lanes);
 
   if (in_chunks) {
-    constexpr int kChunks =
-        Class::kSize == 2 || sizeof(typename Class::Real) == Class::kSize ? 3 : 2;
+    constexpr int kChunks = Class::kSize == 2 || std::is_same_v<Class, ClassOf<float>> ? 3 : 2;
     // A chunk of narrow samples is a batch by itself.
     constexpr int kInBatch = Class::kSize <= 2 ? 1 : kChunks;
     struct Chunks {
