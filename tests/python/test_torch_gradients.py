@@ -6,6 +6,7 @@ import math
 import pytest
 from serial import NAMES, Case, assert_bits, needs_gpu, on_each_device, torch, ut
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 close = functools.partial(assert_close, equal_nan=True, check_device=False)
 
@@ -149,6 +150,38 @@ def test_gradients_that_have_gradients_have_the_same_bits(where, dtype):
         )
         for pair in zip(*twice, strict=True):
             assert_bits(*pair)
+
+
+@on_each_device
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("shape", [(3, 5), (5,), (3, 1)])
+def test_a_linear_rnn_has_first_and_second_gradients(where, reverse, shape):
+    generator = torch.Generator().manual_seed(1)
+    tensors = tuple(
+        torch.rand(each, generator=generator, dtype=torch.float64).to(where).requires_grad_()
+        for each in ((3, 5), shape)
+    )
+    scan = functools.partial(ut.recurrence, dim=1, reverse=reverse)
+    assert torch.autograd.gradcheck(scan, tensors)
+    assert torch.autograd.gradgradcheck(scan, tensors)
+
+
+def test_a_checkpointed_rnn_may_be_profiled_in_its_backward_alone():
+    x, a = (torch.tensor([1.0, 2.0], requires_grad=True) for _ in range(2))
+    loss = checkpoint(lambda: ut.recurrence(x, a, 0).square().sum(), use_reentrant=False)
+    with torch.autograd.profiler.profile():
+        loss.backward()
+    assert (x.grad.tolist(), a.grad.tolist()) == ([18, 8], [0, 8])
+
+
+def test_an_rnn_that_gets_no_gradient_gives_none():
+    class Stop(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, y: y.clone())
+        backward = staticmethod(lambda ctx, grad: None)
+
+    x, a = (torch.ones(3, requires_grad=True) for _ in range(2))
+    Stop.apply(ut.recurrence(x, a, 0)).sum().backward()
+    assert x.grad is a.grad is None
 
 
 @needs_gpu

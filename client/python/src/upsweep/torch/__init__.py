@@ -14,8 +14,19 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import torch
 from torch import Tensor
 
-from upsweep._library import EWMA, LOGSUMEXP, MAX, METHODS, MIN, PROD, RECURRENCE, SUM, UNIT_BINS
-from upsweep.torch import _gradients, _scan, _summaries  # noqa: F401
+from upsweep._library import (
+    EWMA,
+    INCLUDE_INITIAL,
+    LOGSUMEXP,
+    MAX,
+    METHODS,
+    MIN,
+    PROD,
+    RECURRENCE,
+    SUM,
+    UNIT_BINS,
+)
+from upsweep.torch import _gradients, _scan, _summaries
 from upsweep.torch._operator import are_plain, refuse_gradient
 from upsweep.torch._term import term
 
@@ -59,41 +70,41 @@ class ScanOptions(TypedDict, total=False):
 
 def cumsum(x: Tensor, dim: int, **options: Unpack[ScanOptions]) -> Tensor:
     """The running sum. That of integers is int64, and an overflow is an error unless `wrap`."""
-    return _run_scan(SUM, x, dim, **options)[0]
+    return _run_scan(SUM, x, dim, options)[0]
 
 
 def cumprod(x: Tensor, dim: int, **options: Unpack[ScanOptions]) -> Tensor:
     """The running product, with the same rule for integers."""
-    return _run_scan(PROD, x, dim, **options)[0]
+    return _run_scan(PROD, x, dim, options)[0]
 
 
 def cummax(x: Tensor, dim: int, **options: Unpack[ScanOptions]) -> Extrema:
     """The running maximum, and where it came from: on a tie the later element, or -1 for `init`."""
-    return Extrema(*_run_scan(MAX, x, dim, **options))
+    return Extrema(*_run_scan(MAX, x, dim, options))
 
 
 def cummin(x: Tensor, dim: int, **options: Unpack[ScanOptions]) -> Extrema:
     """As `cummax`."""
-    return Extrema(*_run_scan(MIN, x, dim, **options))
+    return Extrema(*_run_scan(MIN, x, dim, options))
 
 
 def logcumsumexp(x: Tensor, dim: int, **options: Unpack[ScanOptions]) -> Tensor:
     """The logarithm of the running sum of exponentials. It never decreases."""
-    return _run_scan(LOGSUMEXP, x, dim, **options)[0]
+    return _run_scan(LOGSUMEXP, x, dim, options)[0]
 
 
 def recurrence(x: Tensor, a: Tensor | float, dim: int, **options: Unpack[ScanOptions]) -> Tensor:
     """h[i] = a[i] * h[i-1] + x[i], where `a` is a number or broadcasts to x."""
     if isinstance(a, Tensor):
-        return _run_scan(RECURRENCE, x, dim, a, **options)[0]
-    return _run_scan(RECURRENCE, x, dim, None, _number("a", a), **options)[0]
+        return _run_scan(RECURRENCE, x, dim, options, a)[0]
+    return _run_scan(RECURRENCE, x, dim, options, None, _number("a", a))[0]
 
 
 def ewma(
     x: Tensor, alpha: float, dim: int, *, adjust: bool = False, **options: Unpack[ScanOptions]
 ) -> Tensor:
     """The moving average y[i] = (1 - alpha) * y[i-1] + alpha * x[i], as in pandas."""
-    return _run_scan(EWMA, x, dim, None, _number("alpha", alpha), adjust, **options)[0]
+    return _run_scan(EWMA, x, dim, options, None, _number("alpha", alpha), adjust)[0]
 
 
 def histogram(
@@ -191,9 +202,55 @@ def _run_scan(
     op: int,
     x: Tensor,
     dim: int,
+    options: ScanOptions,
     coefficients: Tensor | None = None,
     parameter: float = 0.0,
     adjust: bool = False,
+) -> tuple[Tensor, Any]:
+    """Most of a small scan's time is spent in Python, so the usual ones leave early."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"x must be a Tensor, not {type(x).__name__}")
+    flags, dtype, others = 0, x.dtype, None
+    if options or adjust is not False or not dtype.is_floating_point:
+        flags, dtype, others = _read_options(op, dtype, adjust, **options)
+    rank = x.ndim
+    if type(dim) is not int or not 0 <= dim < rank:
+        dim = _axis(dim, rank or 1)
+    if rank and others is None:
+        if coefficients is None:
+            if not x.requires_grad and are_plain(x):
+                return _scan.run(x, None, None, None, None, op, dim, flags, parameter, dtype)
+        elif _gradients.is_plain_recurrence(x, coefficients, flags, dtype):
+            return _gradients.plain_recurrence(x, coefficients, dim, flags), None
+
+    init, offsets, resets = others or (None, None, None)
+    if isinstance(init, Real):
+        init = _start_value(init, op, x, dtype)
+    coefficients = None if coefficients is None else _beside("a", coefficients, x)
+    init = None if init is None else _beside("init", init, x)
+    offsets = None if offsets is None else _list("offsets", offsets, torch.int64)
+    resets = None if resets is None else _beside("resets", resets, x).detach()
+    values, indices = _scan.scan(
+        x if rank else x[None],
+        coefficients,
+        init,
+        offsets,
+        resets,
+        op,
+        dim,
+        flags,
+        parameter,
+        dtype,
+    )
+    if rank or flags & INCLUDE_INITIAL:
+        return values, indices
+    return values[0], indices[0] if op in (MIN, MAX) else None
+
+
+def _read_options(
+    op: int,
+    given: torch.dtype,
+    adjust: bool,
     /,
     *,
     dtype: torch.dtype | None = None,
@@ -205,35 +262,17 @@ def _run_scan(
     include_initial: bool = False,
     skip_nan: bool = False,
     wrap: bool = False,
-) -> tuple[Tensor, Any]:
-    if not isinstance(x, Tensor):
-        raise TypeError(f"x must be a Tensor, not {type(x).__name__}")
+) -> tuple[int, torch.dtype, tuple[Any, Any, Any] | None]:
+    """The flags, the result's type, and `init`, `offsets` and `resets` if there is any of them."""
     if dtype is None:
-        dtype = x.dtype
+        dtype = given
         if not dtype.is_floating_point and op not in (MIN, MAX):
             widest = torch.uint64 if dtype == torch.uint64 else torch.int64
             dtype = widest if op in (SUM, PROD) else torch.float64
     elif not isinstance(dtype, torch.dtype):
         raise TypeError(f"dtype must be a torch.dtype, not {dtype!r}")
-    rank = x.ndim
     flags = _bits(reverse, exclusive, include_initial, skip_nan, wrap, adjust)
-    options = (op, _axis(dim, rank or 1), flags, parameter, dtype)
-    is_alone = coefficients is init is offsets is resets is None and not x.requires_grad
-    if is_alone and rank and are_plain(x):
-        return _scan.run(x, None, None, None, None, *options)
-
-    if isinstance(init, Real):
-        init = _start_value(init, op, x, dtype)
-    coefficients = None if coefficients is None else _beside("a", coefficients, x)
-    init = None if init is None else _beside("init", init, x)
-    offsets = None if offsets is None else _list("offsets", offsets, torch.int64)
-    resets = None if resets is None else _beside("resets", resets, x).detach()
-    values, indices = _scan.scan(
-        x if rank else x[None], coefficients, init, offsets, resets, *options
-    )
-    if rank or include_initial:
-        return values, indices
-    return values[0], indices[0] if op in (MIN, MAX) else None
+    return flags, dtype, None if init is offsets is resets is None else (init, offsets, resets)
 
 
 def _start_value(init: Any, op: int, x: Tensor, dtype: torch.dtype) -> Tensor:

@@ -26,9 +26,9 @@ from upsweep._library import (
     SKIP_NAN,
     SUM,
 )
-from upsweep.torch._library import GRADIENTS
+from upsweep.torch._library import GRADIENTS, SCAN
 from upsweep.torch._lines import Lines, add, sum_to
-from upsweep.torch._operator import are_plain
+from upsweep.torch._operator import apply_of, are_plain, can_record
 from upsweep.torch._scan import Arguments, scan
 from upsweep.torch._term import term
 
@@ -155,7 +155,8 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
         or (is_shifted and (reads_y or a.op in (MIN, MAX)))
     )
     y = output[0] if reads_y and not is_shifted else None
-    ctx.save_for_backward(a.x if reads_x else None, *a[1:5], y, output[1])
+    indices = output[1] if a.op in (MIN, MAX) else None
+    ctx.save_for_backward(a.x if reads_x else None, *a[1:5], y, indices)
     ctx.options, ctx.x_type = a[5:], a.x.dtype
     ctx.set_materialize_grads(False)
 
@@ -175,16 +176,15 @@ def _leave_out(lines: Lines, a: Arguments, identity: float) -> tuple[Arguments, 
     return a._replace(x=a.x.masked_fill(skipped, identity), coefficients=factors), skipped
 
 
-def _in_one_pass(a: Arguments, y: Tensor, grad: Tensor) -> tuple[Tensor, Tensor] | None:
-    """Both gradients of a plain recurrence, with the bits that its rule gives."""
-    factors = a.coefficients
-    if factors is None or a.flags & ~REVERSE or not (a.init is a.offsets is a.resets is None):
-        return None
-    if torch.is_grad_enabled() or factors.dtype != y.dtype or not are_plain(grad, factors, y):
+def _in_one_pass(
+    grad: Tensor, factors: Tensor, y: Tensor, dim: int, flags: int
+) -> tuple[Tensor, Tensor] | None:
+    """Both gradients of a plain recurrence of one type, with the bits that its rule gives."""
+    if torch.is_grad_enabled() or not are_plain(grad, factors, y):
         return None
     y = y.contiguous()
     flow, products = torch.empty_like(y), torch.empty_like(y)
-    GRADIENTS((a.dim, a.flags), grad, factors, y, flow, products)
+    GRADIENTS((dim, flags), grad, factors, y, flow, products)
     return flow, products if factors.shape == y.shape else sum_to(products, factors)
 
 
@@ -194,7 +194,13 @@ def _backward(ctx: Any, grad: Tensor | None, _: Any) -> tuple[Tensor | None, ...
     *operands, y, indices = ctx.saved_tensors
     given = a = Arguments(*operands, *ctx.options)
     wants_x, wants_coefficients, wants_init = ctx.needs_input_grad[:3]
-    if wants_coefficients and ctx.x_type == a.dtype and (both := _in_one_pass(a, y, grad)):
+    if (
+        wants_coefficients
+        and not a.flags & ~REVERSE
+        and a.init is a.offsets is a.resets is None
+        and ctx.x_type == a.dtype == operands[1].dtype
+        and (both := _in_one_pass(grad, operands[1], y, a.dim, a.flags))
+    ):
         return *both, *(None,) * 8
     lines, direct = Lines(grad, a), None  # `direct` is for the start values that are results.
     if a.flags & INCLUDE_INITIAL:
@@ -238,3 +244,37 @@ def _backward(ctx: Any, grad: Tensor | None, _: Any) -> tuple[Tensor | None, ...
 
 
 scan.differentiate(_keep, _backward)
+
+
+class _PlainRecurrence(torch.autograd.Function):
+    """A linear RNN's scan, in less Python than `scan` takes.
+
+    It must save the tensors that `_keep` does, as a checkpoint may run one and then the other.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, factors: Tensor, dim: int, flags: int) -> Tensor:
+        y = torch.empty_like(x, memory_format=torch.contiguous_format)
+        SCAN((RECURRENCE, dim, flags, 0.0), x, factors, None, None, None, y, None)
+        ctx.save_for_backward(None, factors, None, None, None, y, None)
+        ctx.options, ctx.x_type = (RECURRENCE, dim, flags, 0.0, y.dtype), y.dtype
+        ctx.set_materialize_grads(False)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        return _backward(ctx, grad, None)[:4]
+
+
+plain_recurrence = apply_of(_PlainRecurrence)
+
+
+def is_plain_recurrence(x: Tensor, factors: Tensor, flags: int, dtype: torch.dtype) -> bool:
+    return (
+        not flags & ~REVERSE
+        and factors.requires_grad
+        and x.dtype is factors.dtype is dtype
+        and factors.ndim > 0
+        and are_plain(x, factors)
+        and can_record()
+    )

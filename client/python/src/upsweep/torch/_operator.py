@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 _LIBRARY = torch.library.Library("upsweep", "FRAGMENT")
+_AUTOGRAD = _C.DispatchKey.AutogradFunctionality
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 # The dispatcher's keys for anything but dense memory on the CPU or with CUDA.
 _OTHER_KEYS = ~functools.reduce(
@@ -53,9 +54,7 @@ class Operator:
             keep(ctx, arguments, results := self._run(*arguments))
             return results
 
-        # The `apply` that this passes over only looks for torch.func.
-        recorded = _function(forward=run_and_keep, backward=backward)
-        self._recorded = super(torch.autograd.Function, recorded).apply  # type: ignore[misc]
+        self._recorded = apply_of(_function(forward=run_and_keep, backward=backward))
         # torch.func does not take the function that torch.library makes.
         function = _function(forward=self._forward, setup_context=keep, backward=backward)
         function.generate_vmap_rule = True
@@ -68,7 +67,7 @@ class Operator:
         if are_plain(*tensors) and not _C._autograd._profiler_enabled():
             if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
                 return self._run(*arguments)
-            if not _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality):
+            if can_record():
                 return self._recorded(*arguments)
         if forward_ad._current_level >= 0:  # The tangents would be dropped.
             raise NotImplementedError("upsweep.torch has no forward-mode gradients")
@@ -83,6 +82,18 @@ class Operator:
 def _function(**methods: Callable[..., Any]) -> Any:
     members = {name: staticmethod(method) for name, method in methods.items()}
     return type("Upsweep", (torch.autograd.Function,), members)
+
+
+def apply_of(function: Any) -> Any:
+    """The `apply` that this passes over only looks for torch.func."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+def can_record() -> bool:
+    """Whether autograd would see a call that went through the dispatcher, and no profiler would."""
+    return not (
+        _C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD) or _C._autograd._profiler_enabled()
+    )
 
 
 def are_plain(*tensors: Tensor) -> bool:
