@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kThreads, kFirstPass || sizeof(typename Op::Va
   if constexpr (kRows) {
     leaves = FoldRun<kFirstPass>(all, windows.folds.own, windows.folds.earlier);
   } else if (bits > 0) {
-    auto* folds = reinterpret_cast<Fold*>(cells);
+    auto* folds = reinterpret_cast<Fold*>(DynamicShared());
     const int slot = (in_block << bits) + number;
     folds[slot] = windows.folds.own;
     folds[kThreads + slot] = windows.folds.earlier;
