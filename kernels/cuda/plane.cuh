@@ -223,20 +223,21 @@ class Plane {
   template <bool kReads, class T, int kSize>
   __device__ __forceinline__ void MoveVectors(int at, T (&batch)[kSize]) const {
     using Vector = std::conditional_t<(kSize * sizeof(T) < 16), Bits<kSize * sizeof(T)>, uint4>;
+    constexpr int kInVector = Min<int>(kSize, 16 / sizeof(T));
     const uint32_t byte = at * sizeof(T);
     const uint32_t start = Plane(memory_, sizeof(T)).AddressOf(byte);
     UPSWEEP_UNROLL
-    for (int i = 0; i < kSize; i += sizeof(Vector) / sizeof(T)) {
+    for (int i = 0; i < kSize; i += kInVector) {
       const auto cells = Shared<Vector>(start ^ (i * sizeof(T)));
       Vector vector;
       if constexpr (kReads) {
         vector = cells.Get();
         // Taken apart by shifts, which the compiler can merge with a conversion's.
-        Bits<Max<size_t>(sizeof(T), 4)> words[sizeof(Vector) / Max<size_t>(sizeof(T), 4)];
+        constexpr int kInWord = Max<int>(4 / sizeof(T), 1);
+        Bits<kInWord * sizeof(T)> words[kInVector / kInWord];
         memcpy(words, &vector, sizeof(vector));
-        constexpr int kInWord = sizeof(*words) / sizeof(T);
         UPSWEEP_UNROLL
-        for (int k = 0; k < sizeof(Vector) / sizeof(T); ++k)
+        for (int k = 0; k < kInVector; ++k)
           batch[i + k] = static_cast<T>(words[k / kInWord] >> (k % kInWord * 8 * sizeof(T)));
       } else {
         memcpy(&vector, &batch[i], sizeof(vector));

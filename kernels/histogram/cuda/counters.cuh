@@ -188,7 +188,7 @@ class WeightedCounters : public Counters {
     bool all_fit = true;
     for_each([&](int i) {
       Counters::Add(is_wanted(i) ? line_of(i) : spare_line());
-      rests[i] = is_wanted(i) & fits(i) ? weights[i] : 0;
+      rests[i] = (is_wanted(i) & fits(i)) ? weights[i] : 0;
       all_fit &= fits(i);
     });
 

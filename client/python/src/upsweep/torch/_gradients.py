@@ -246,7 +246,7 @@ def _backward(ctx: Any, grad: Tensor | None, _: Any) -> tuple[Tensor | None, ...
 scan.differentiate(_keep, _backward)
 
 
-class _PlainRecurrence(torch.autograd.Function):
+class _PlainRecurrence(torch.autograd.Function):  # type: ignore[misc]
     """A linear RNN's scan, in less Python than `scan` takes.
 
     It must save the tensors that `_keep` does, as a checkpoint may run one and then the other.

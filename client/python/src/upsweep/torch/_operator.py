@@ -86,7 +86,7 @@ def _function(**methods: Callable[..., Any]) -> Any:
 
 def apply_of(function: Any) -> Any:
     """The `apply` that this passes over only looks for torch.func."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    return super(torch.autograd.Function, function).apply
 
 
 def can_record() -> bool:
