@@ -49,8 +49,6 @@ target_compile_options(upsweep_kernels
   PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>"
          "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>"
   PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
-# A switch on a type becomes one jump, rather than a tree of branches in every batch.
-target_compile_options(upsweep_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--jump-table-density=10>")
 
 set(shards 15)
 target_compile_definitions(upsweep_kernels
@@ -86,6 +84,12 @@ if(UPSWEEP_CUDA)
     take/cuda.cu
     term/cuda.cu)
   target_link_libraries(upsweep_kernels PUBLIC CUDA::cudart_static)
+
+  # A switch on a type becomes one jump, rather than a tree of branches in every batch. It is not
+  # for all files, as it makes the joint histogram's kernel spill.
+  get_target_property(jumping upsweep_kernels SOURCES)
+  list(FILTER jumping INCLUDE REGEX "cuda_shard_|histogram/cuda/")
+  set_source_files_properties(${jumping} PROPERTIES COMPILE_OPTIONS --jump-table-density=10)
 endif()
 
 install_component(kernels upsweep_kernels)
