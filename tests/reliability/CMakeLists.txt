@@ -8,7 +8,8 @@ function(add_reliability_test name)
     ENVIRONMENT UPSWEEP_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
 
-add_reliability_test(overload --untimed --factor 100 --seconds 2 --large-mib 32 --max-calls 16)
+# The first 16 calls must end well within the seconds, under a sanitizer too.
+add_reliability_test(overload --untimed --factor 100 --seconds 2 --large-mib 8 --max-calls 16)
 add_reliability_test(leaks --calls 2000 --kills 1 --large-mib 16)
 add_reliability_test(soak --seconds 4 --large-mib 8)
 add_reliability_test(replicas --calls 50)
