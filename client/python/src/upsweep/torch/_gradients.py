@@ -28,7 +28,7 @@ from upsweep._library import (
 )
 from upsweep.torch._library import GRADIENTS, SCAN
 from upsweep.torch._lines import Lines, add, sum_to
-from upsweep.torch._operator import apply_of, are_plain, can_record
+from upsweep.torch._operator import apply_of, are_plain, can_record, is_profiled
 from upsweep.torch._scan import Arguments, scan
 from upsweep.torch._term import term
 
@@ -176,15 +176,16 @@ def _leave_out(lines: Lines, a: Arguments, identity: float) -> tuple[Arguments, 
     return a._replace(x=a.x.masked_fill(skipped, identity), coefficients=factors), skipped
 
 
-def _in_one_pass(
-    grad: Tensor, factors: Tensor, y: Tensor, dim: int, flags: int
-) -> tuple[Tensor, Tensor] | None:
-    """Both gradients of a plain recurrence of one type, with the bits that its rule gives."""
-    if torch.is_grad_enabled() or not are_plain(grad, factors, y):
+def _in_one_pass(a: Arguments, y: Tensor, grad: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Both gradients of a plain recurrence, with the bits that its rule gives."""
+    factors = a.coefficients
+    if factors is None or a.flags & ~REVERSE or not (a.init is a.offsets is a.resets is None):
+        return None
+    if torch.is_grad_enabled() or factors.dtype != y.dtype or not are_plain(grad, factors, y):
         return None
     y = y.contiguous()
     flow, products = torch.empty_like(y), torch.empty_like(y)
-    GRADIENTS((dim, flags), grad, factors, y, flow, products)
+    GRADIENTS((a.dim, a.flags), grad, factors, y, flow, products)
     return flow, products if factors.shape == y.shape else sum_to(products, factors)
 
 
@@ -194,13 +195,7 @@ def _backward(ctx: Any, grad: Tensor | None, _: Any) -> tuple[Tensor | None, ...
     *operands, y, indices = ctx.saved_tensors
     given = a = Arguments(*operands, *ctx.options)
     wants_x, wants_coefficients, wants_init = ctx.needs_input_grad[:3]
-    if (
-        wants_coefficients
-        and not a.flags & ~REVERSE
-        and a.init is a.offsets is a.resets is None
-        and ctx.x_type == a.dtype == operands[1].dtype
-        and (both := _in_one_pass(grad, operands[1], y, a.dim, a.flags))
-    ):
+    if wants_coefficients and ctx.x_type == a.dtype and (both := _in_one_pass(a, y, grad)):
         return *both, *(None,) * 8
     lines, direct = Lines(grad, a), None  # `direct` is for the start values that are results.
     if a.flags & INCLUDE_INITIAL:
@@ -277,4 +272,5 @@ def is_plain_recurrence(x: Tensor, factors: Tensor, flags: int, dtype: torch.dty
         and factors.ndim > 0
         and are_plain(x, factors)
         and can_record()
+        and not is_profiled()
     )

@@ -10,6 +10,8 @@ from torch import _C, Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
+is_profiled = _C._autograd._profiler_enabled
+
 _LIBRARY = torch.library.Library("upsweep", "FRAGMENT")
 _AUTOGRAD = _C.DispatchKey.AutogradFunctionality
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -64,7 +66,7 @@ class Operator:
         if is_compiling():
             return self.registered(*arguments)
         tensors = [each for each in arguments if isinstance(each, Tensor)]
-        if are_plain(*tensors) and not _C._autograd._profiler_enabled():
+        if are_plain(*tensors) and not is_profiled():
             if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
                 return self._run(*arguments)
             if can_record():
@@ -90,10 +92,8 @@ def apply_of(function: Any) -> Any:
 
 
 def can_record() -> bool:
-    """Whether autograd would see a call that went through the dispatcher, and no profiler would."""
-    return not (
-        _C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD) or _C._autograd._profiler_enabled()
-    )
+    """Whether autograd would see a call that went through the dispatcher."""
+    return not _C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD)
 
 
 def are_plain(*tensors: Tensor) -> bool:
