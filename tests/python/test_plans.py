@@ -6,8 +6,12 @@ from programs import assert_same, start_server
 from support import SMALL_LIMITS, whole_numbers
 
 import upsweep
+from upsweep._arrays import from_numpy
+from upsweep._placement import Flow
 from upsweep._steps.histogram.step import HistogramStep
-from upsweep._stream import Stream
+from upsweep._stream import Stream, with_elements
+from upsweep.v1.tensor_pb2 import Streamed
+from upsweep.v1.transfer_pb2 import TransferRequest
 
 X = whole_numbers((3, 200_000), "f8")
 BACKWARDS = np.s_[:, ::-1]
@@ -141,3 +145,15 @@ def test_a_server_that_sends_no_plan_is_too_old(one_step, monkeypatch):
     tamper(monkeypatch, lambda opened: opened.ClearField("feeds"))
     with pytest.raises(upsweep.UnimplementedError, match="too old"):
         one_step.cumsum(X, 1)
+
+
+@pytest.mark.parametrize("hold", [list, iter])
+@pytest.mark.parametrize("x", [X, X[BACKWARDS], X.astype(">f8")])
+def test_chunks_are_what_protobuf_writes_however_long_they_are_held(x, hold):
+    flow = Flow(Streamed(operand=3), from_numpy("x", x))
+    cuts = [(0, 5000), (1, 5000), (9000, 5000), (15, 1), (7, 16), (2, 400_000), (599_990, 10)]
+    messages = hold(with_elements((flow, *cut) for cut in cuts))
+    for (start, count), message in zip(cuts, messages, strict=True):
+        data = x.astype("<f8").ravel()[start : start + count].tobytes()
+        expected = TransferRequest(chunk={"operand": 3, "offset": 8 * start}, data=data)
+        assert message == expected.SerializeToString()

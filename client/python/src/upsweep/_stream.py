@@ -23,20 +23,34 @@ _HAS_LENGTH = 2
 _MOST_REPEATS = 15
 
 
-def with_elements(flow: Flow, start: int, count: int) -> bytes:
-    """A chunk's message. NumPy fills it where it lies, and meanwhile lets go of the GIL."""
-    chunk = Chunk(operand=flow.message.operand, offset=start * flow.itemsize)
+def with_elements(cuts: Iterable[tuple[Flow, int, int]]) -> Iterator[bytes]:
+    """The chunks' messages. NumPy fills each where it lies, and meanwhile lets go of the GIL.
+
+    Two buffers take turns, as gRPC holds a message until it has the next, and Python would clear a
+    new one under the GIL. BytesIO copies one that is still held.
+    """
+    buffers = itertools.cycle([io.BytesIO(), io.BytesIO()])
+    for (flow, start, count), message in zip(cuts, buffers, strict=False):
+        length = count * flow.itemsize
+        header = _header(Chunk(operand=flow.message.operand, offset=start * flow.itemsize), length)
+        message.seek(len(header) + length - 1)
+        message.write(b"\0")
+        message.truncate()
+        message.seek(0)
+        message.write(header)
+        array = flow.holder.array
+        gather(array, start % flow.size, elements(flow, message.getbuffer()[len(header) :]))
+        yield message.getvalue()
+
+
+def _header(chunk: Chunk, length: int) -> bytearray:
     header = bytearray(TransferRequest(chunk=chunk).SerializeToString())
     header.append(_DATA_TAG)
-    length = count * flow.itemsize
     while length >= 0x80:
         header.append(length & 0x7F | 0x80)
         length >>= 7
     header.append(length)
-    message = io.BytesIO(bytes(len(header) + count * flow.itemsize))
-    message.write(header)
-    gather(flow.holder.array, start % flow.size, elements(flow, message.getbuffer()[len(header) :]))
-    return message.getvalue()
+    return header
 
 
 def _parse(message: bytes) -> tuple[TransferResponse, memoryview]:
