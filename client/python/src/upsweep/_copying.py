@@ -89,10 +89,14 @@ def in_blocks(search: Callable[[Array, int], T], array: Array) -> list[T]:
     return [each for found in blocks for each in found]
 
 
-def _pairs(array: Array, start: int, flat: Array) -> Iterator[tuple[Array, Array]]:
+def _pairs(array: Array, start: int, flat: Array) -> list[tuple[Array, Array]]:
+    if array.flags.c_contiguous:
+        return [(array.reshape(-1)[start : start + flat.size], flat)]
+    pairs = []
     for part in parts(array, start, start + flat.size):
-        yield part, flat[: part.size].reshape(part.shape)
+        pairs.append((part, flat[: part.size].reshape(part.shape)))
         flat = flat[part.size :]
+    return pairs
 
 
 def gather(array: Array, start: int, flat: Array) -> None:

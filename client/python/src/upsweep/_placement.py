@@ -212,7 +212,7 @@ class Placement:
         elif self._transport == "inline" or not holder.nbytes:
             return False
         elif self._tray:
-            to.shared.CopyFrom(self._tray.place(holder))
+            self._tray.place(holder, to.shared)
         elif holder.nbytes > room or (main and self._transport != "auto"):
             to.streamed.operand = len(self.flows) + 1
             self.flows[to.streamed.operand] = Flow(to.streamed, holder)

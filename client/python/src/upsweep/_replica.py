@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import functools
 import threading
 import time
 import traceback
@@ -67,6 +68,13 @@ def _release_abandoned_lock(interrupt: KeyboardInterrupt) -> None:
                 frame.f_locals["self"].release()
 
 
+class _Connection:
+    def __init__(self, tls: object, channel: grpc.Channel) -> None:
+        self.tls, self.channel = tls, channel
+        # gRPC is slow to make a method's callable.
+        self.unary = functools.cache(channel.unary_unary)
+
+
 class Replica:
     """`service` is the address that the caller gave, and `address` one of the servers behind it."""
 
@@ -75,7 +83,7 @@ class Replica:
         self.address, self.service = address, service
         self._credentials = credentials
         self._lock = threading.Lock()
-        self._channels: dict[int, tuple[object, grpc.Channel]] = {}
+        self._connections: dict[int, _Connection] = {}
         self._closed = False
         self._info: tuple[float, InfoResponse] | None = None
         self.transfers = TransferQueue()
@@ -94,7 +102,7 @@ class Replica:
         metadata: Metadata = (),
     ) -> Reply:
         scope.check()
-        invoke = self._channel(0).unary_unary(_SERVICE + method)
+        invoke = self._connection(0).unary(_SERVICE + method)
         metadata = [*self._credentials.metadata(), *metadata]
         arguments = request.SerializeToString(), scope.remaining(), metadata
         try:
@@ -118,7 +126,7 @@ class Replica:
     ) -> Any:
         """Starts a stream, and returns gRPC's iterator of its serialised replies."""
         scope.check()
-        invoke = self._channel(connection).stream_stream(_SERVICE + "Transfer")
+        invoke = self._connection(connection).channel.stream_stream(_SERVICE + "Transfer")
         return invoke(requests, scope.remaining(), [*self._credentials.metadata(), *metadata])
 
     def explain(self, failure: grpc.RpcError, *, is_job: bool) -> Error:
@@ -168,18 +176,19 @@ class Replica:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for _, channel in self._channels.values():
-                channel.close()
+            for connection in self._connections.values():
+                connection.channel.close()
 
-    def _channel(self, connection: int) -> grpc.Channel:
+    def _connection(self, number: int) -> _Connection:
         tls = self._credentials.tls(self.address)
         with self._lock:
             if self._closed:
                 raise FailedPreconditionError("the client is closed")
             # A channel that is replaced lives on until its calls end.
-            if connection not in self._channels or self._channels[connection][0] is not tls:
-                self._channels[connection] = tls, _fork.make_channel(lambda: self._dial(tls))
-            return self._channels[connection][1]
+            if number not in self._connections or self._connections[number].tls is not tls:
+                channel = _fork.make_channel(lambda: self._dial(tls))
+                self._connections[number] = _Connection(tls, channel)
+            return self._connections[number]
 
     def _dial(self, tls: grpc.ChannelCredentials | None) -> grpc.Channel:
         direct = self.address.is_local or proxy_bypass(self.service.host)

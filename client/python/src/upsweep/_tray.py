@@ -36,8 +36,8 @@ class Tray:
         self._used = _ALIGNMENT
         self._outputs: list[tuple[HostOutput, Array]] = []
 
-    def place(self, holder: HostArray | HostOutput) -> Shared:
-        """Takes in an operand, or keeps room for a result."""
+    def place(self, holder: HostArray | HostOutput, where: Shared) -> None:
+        """Takes in an operand, or keeps room for a result, and fills in `where`."""
         storage, start = holder.dtype.storage, self._used
         end = start + holder.nbytes
         self._used = end + -end % _ALIGNMENT
@@ -45,7 +45,7 @@ class Tray:
             gather(holder.array, 0, self._bytes[start:end].view(storage))
         else:
             self._outputs.append((holder, self._bytes[start:end].view(storage)))
-        return Shared(region=self.region.id, view={"offset": start // storage.itemsize})
+        where.region, where.view.offset = self.region.id, start // storage.itemsize
 
     def unload(self) -> None:
         for target, elements in self._outputs:
