@@ -1,10 +1,7 @@
 """Runs a job whose chunks travel over one or more connections."""
 
-import functools
 import threading
 from collections.abc import Sequence
-
-import numpy as np
 
 from upsweep._errors import Error
 from upsweep._placement import Flow, Placement
@@ -17,17 +14,6 @@ from upsweep.v1.transfer_pb2 import TransferRequest
 
 # Each message costs Python as much as copying a good part of a megabyte.
 _CHUNK_BYTES = 3 << 20
-
-
-@functools.cache
-def _keep_heap_pages() -> None:
-    """Frees a large block that was never touched, as most programs with NumPy soon do.
-
-    glibc gives a heap's free end back to the kernel once that is twice the largest block ever freed
-    (see M_MMAP_THRESHOLD in mallopt(3)). With none larger than a chunk, gRPC's buffers would keep
-    landing on new pages, many of them under the GIL.
-    """
-    np.empty(16 << 20, np.uint8)
 
 
 class _Transfer:
@@ -128,8 +114,6 @@ def over_connections(
     # By default one for each 16 MiB. The GIL leaves no use for more than a few.
     connections = connections or min(sum(f.nbytes for f in placement.flows.values()) >> 24, 4)
     chunk_bytes = min(_CHUNK_BYTES, placement.info.limits.max_request_bytes // 2)
-    if connections > 1:
-        _keep_heap_pages()
     # Connection 0 stays free for small calls.
     with open_stream(replica, 1, scope, metadata) as stream:
         opened = stream.open(TransferRequest(open=placement.request))
