@@ -14,6 +14,9 @@
 
 namespace upsweep::kernels {
 
+// Builds with the same one give the same bits. docs/numerics.md says what each changed.
+inline constexpr int kNumericsVersion = 2;
+
 inline constexpr int kLeafSize = 32;
 inline constexpr int kLeavesPerGroup = 32;
 inline constexpr int kGroupsPerTile = 8;
@@ -70,6 +73,11 @@ concept Advances = requires(const Op op, typename Op::State s, Element<typename 
 // Finish are the costly parts. The CPU then does those for many elements at once.
 template <class Op>
 concept Lifts = requires(const Op op, Element<typename Op::Value> e) { op.Lift(e); };
+
+// For an operator that nests, but only needs to for part of its State: Renest(nested, running,
+// element) is `nested`, with the rest made in one step from the last result and the element.
+template <class Op>
+concept Renests = requires { &Op::Renest; };
 
 // A State is one of its elements, and Displaces(state, element) says whether Append picks the new
 // one. No order changes such a result, so the running one can stand in for the leaf's aggregate.
@@ -148,6 +156,7 @@ struct Carry {
   // Call before a leaf's first element.
   UPSWEEP_INLINE void OpenLeaf(const Op& op) {
     if constexpr (!Nests<Op>) running = op.Combine(op.Combine(tiles, groups), leaves);
+    if constexpr (Renests<Op>) running = op.Nest(tiles, groups, leaves, leaf);
   }
 
   // Takes in one element, and returns whether its result overflows. `op` may be Op's shortcut.
@@ -160,6 +169,8 @@ struct Carry {
       leaf = op.Append(Selects<Op> ? running : leaf, element);
     if constexpr (Selects<Op>) {
       running = leaf;
+    } else if constexpr (Renests<Op>) {
+      running = op.Renest(op.Nest(tiles, groups, leaves, leaf), running, element);
     } else if constexpr (Nests<Op>) {
       running = op.Nest(tiles, groups, leaves, leaf);
     } else if constexpr (Advances<Stepper>) {

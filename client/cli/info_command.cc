@@ -63,6 +63,7 @@ std::string AsText(const ServerInfo& info) {
     absl::StrAppendFormat(&text, "  %-19s%s\n", Printable(name, kMaxWidth),
                           Printable(value, kMaxWidth));
   };
+  add("numerics version", absl::StrCat(info.numerics_version));
   add("instance", info.instance);
   if (!info.replica.empty()) add("replica", info.replica);
   add("shared memory", info.shared_memory ? "offered to clients on its host" : "off");
@@ -94,6 +95,7 @@ std::string AsText(const ServerInfo& info) {
 
 std::string AsJson(const ServerInfo& info) {
   nlohmann::ordered_json json = {{"version", info.version},
+                                 {"numerics_version", info.numerics_version},
                                  {"instance", info.instance},
                                  {"replica", info.replica},
                                  {"shared_memory", info.shared_memory},

@@ -5,6 +5,7 @@
 
 #include "server/rpc/kinds.h"
 #include "server/rpc/tensors.h"
+#include "upsweep/kernels/order.h"
 
 namespace upsweep::server {
 namespace {
@@ -105,6 +106,7 @@ v1::Opened DescribeTransfer(const Job& job) {
 v1::InfoResponse Describe(const std::vector<DeviceInfo>& devices, const Limits& limits) {
   v1::InfoResponse info;
   info.set_version(UPSWEEP_VERSION);
+  info.set_numerics_version(kernels::kNumericsVersion);
   for (const DeviceInfo& device : devices) {
     v1::DeviceInfo& encoded = *info.add_devices();
     encoded.set_name(device.name);

@@ -286,6 +286,8 @@ TEST_F(ClientTest, InfoLeavesOutWhatANewerServerAdded) {
   EXPECT_THAT(info.histogram_dtypes, ElementsAre(Dtype::kF16));
   EXPECT_EQ(info.limits.max_bins, 5);
   EXPECT_THAT(info.kinds, ElementsAre("scan"));
+  // As from the first release, the reply has none.
+  EXPECT_EQ(info.numerics_version, 1);
 }
 
 TEST_F(ClientTest, ADeadlineEndsAStalledCall) {

@@ -59,6 +59,8 @@ def test_version_and_info_agree(cpu: Cli) -> None:
     info = cpu.text("info")
     assert info.startswith(f"upsweep-server {version}\n")
     assert re.search(r"^  cpu ", info, re.MULTILINE)
+    assert re.search(r"numerics version +2$", info, re.MULTILINE)
+    assert json.loads(cpu.text("info", "--json"))["numerics_version"] == 2
     assert re.search(r"max-request-bytes +4 MiB", info)
     assert json.loads(cpu.text("info", "--json"))["limits"]["max_request_bytes"] == 4 * 2**20
     assert re.search(r"logsumexp +bool i8 .* bf16 f32 f64", info)

@@ -8,6 +8,8 @@
 #include <limits>
 
 #include "tests/kernels/scan_reference.h"
+#include "upsweep/kernels/math/exp_sum.h"
+#include "upsweep/kernels/order.h"
 
 namespace upsweep::kernels::test {
 namespace {
@@ -93,6 +95,44 @@ TEST_P(ScanCases, LogSumExpKeepsTermsThatAnF64SumWouldLose) {
   Numbers values(9000, -36.8L);
   values[0] = 0;
   ExpectAgreement({kLogSumExp, Tensor::Of(kF64, values)});
+}
+
+TEST_P(ScanCases, LogSumExpKeepsASmallTailAboveZero) {
+  for (const Number x : {-2, -6, -11, -18}) {
+    const Number exact = std::log1p(std::exp(x));
+    EXPECT_LE(std::abs(Output(kLogSumExp, kF32, {0, x})[1] - exact), Ulp(kF32, exact)) << x;
+  }
+}
+
+// A GPU aligns such sums by whole words and by bits.
+TEST_P(ScanCases, LogSumExpAddsSumsOfAnySpread) {
+  Random random(3);
+  for (const Number step : {0.3L, 9.0L, 23.0L, 45.0L, 70.0L, 1e8L}) {
+    for (const int64_t run : {1, kLeafSize, kGroupSize, kTileSize}) {
+      Number level = 0;
+      const ScanCase scan{kLogSumExp, Tensor::Generate(kF64, {2 * kTileSize + 99}, [&](int64_t i) {
+                            if (i % run == 0) level = step * random.Int(-2, 2);
+                            return level + random.Uniform(-1, 1);
+                          })};
+      const ScanResult result = Run(scan);
+      ASSERT_TRUE(SameBits(result, RunScan(scan, {}))) << step << " " << run;
+      if (run != kGroupSize) continue;
+      ASSERT_TRUE(Agrees(result, ReferenceFor(scan))) << step;
+    }
+  }
+}
+
+TEST(CoarseLog, IsCloseAndNeverStepsDown) {
+  Random random(4);
+  for (int i = 0; i < 200'000; ++i) {
+    // Beside one of the points where the cut argument changes.
+    const auto digits = static_cast<double>(random.Int(int64_t{1} << 32, (int64_t{1} << 33) - 1));
+    const double m = 1 + std::ldexp(digits, -33 - (i % 2) * (i % 37));
+    ASSERT_LE(std::abs(CoarseLog(m) - std::log(Number{m})), 0x1p-29L) << m;
+    ASSERT_LE(CoarseLog(std::nextafter(m, 0.0)), CoarseLog(m)) << m;
+  }
+  EXPECT_EQ(CoarseLog(1), 0);
+  EXPECT_LE(CoarseLog(std::nextafter(2.0, 0.0)), kLn2);
 }
 
 TEST_P(ScanCases, LogSumExpHoldsOverTheWholeRange) {

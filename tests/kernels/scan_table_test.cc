@@ -97,11 +97,12 @@ INSTANTIATE_TEST_SUITE_P(, ScanTable,
                                   PairName(std::get<1>(param.param).op, std::get<2>(param.param));
                          });
 
-// The same bits are a promise across releases too, so these may never change. Agrees, above, is
-// what shows that they are right.
-TEST(ScanBits, AreThoseOfTheFirstRelease) {
+// The same bits are a promise across releases too. Agrees, above, is what shows that they are
+// right.
+TEST(ScanBits, AreThoseOfTheNumericsVersion) {
+  ASSERT_EQ(kNumericsVersion, 2);
   const std::vector<uint64_t> expected = {16919991935661329089U, 12608786683838040797U,
-                                          6666852563257043899U,  2690107390768783065U,
+                                          14905530752522467238U, 2690107390768783065U,
                                           1486707320577483008U,  14746447681748491720U};
   std::vector<uint64_t> hashes;
   for (const Operator op : {Operator::kProd, Operator::kLogSumExp, Operator::kRecurrence}) {

@@ -57,7 +57,8 @@ absl::StatusOr<ServerInfo> AskInfo(Route& route, const Scope& scope) {
                   .shared_memory = !reply.memory_socket().empty(),
                   .replica = reply.replica(),
                   .instance = reply.instance(),
-                  .kinds = {reply.kinds().begin(), reply.kinds().end()}};
+                  .kinds = {reply.kinds().begin(), reply.kinds().end()},
+                  .numerics_version = std::max(reply.numerics_version(), 1U)};
   for (const v1::DeviceInfo& device : reply.devices()) {
     info.devices.push_back({.name = device.name(),
                             .description = device.description(),

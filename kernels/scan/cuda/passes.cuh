@@ -44,7 +44,6 @@ __device__ __forceinline__ bool HasTensor(const Stage& stage) {
 template <class Op>
 struct Batch {
   using Value = typename Op::Value;
-  static constexpr int kSize = kBatchSize<Op>;
 
   template <class Stage>
   __device__ __forceinline__ Batch(const Op& op, const Stage& stage, const Stretch& cells,
@@ -73,15 +72,15 @@ struct Batch {
       suits &= (op.Suits(states) & ...);
       if (Selects<Op> && !InAllActive(suits)) return false;
       UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) suits &= op.Suits(At(i, 0));
+      for (int i = 0; i < kBatchSize; ++i) suits &= op.Suits(At(i, 0));
       return InAllActive(suits);
     } else {
       return true;
     }
   }
 
-  Value values[kSize];
-  Value coefficients[kSize] = {};
+  Value values[kBatchSize];
+  Value coefficients[kBatchSize] = {};
 };
 
 template <class Op>
@@ -98,7 +97,7 @@ __device__ __forceinline__ decltype(auto) ShortcutOf(const Op& op) {
 // are constants, if WithFixedTypes gives one.
 template <class Op, class Stage>
 inline constexpr bool kHurries =
-    Stage::kCanFixTypes && !Lifts<Op> && (HasShortcut<Op> || sizeof(typename Op::State) <= 8);
+    Stage::kCanFixTypes && (HasShortcut<Op> || sizeof(typename Op::State) <= 8);
 
 // Calls visit(fixed, has_tensor), where the second too is a constant.
 template <class Op, class Stage, class Visit>
@@ -121,38 +120,38 @@ template <class Op, class Stage>
 __device__ __forceinline__ typename Op::State Fold(const Op& op, const Stage& stage,
                                                    typename Op::State state, int begin, int end,
                                                    IndexCounter index) {
-  constexpr int kSize = Batch<Op>::kSize;
   if (begin >= end) return state;
-  const bool aligned = InAllActive(begin % kSize == 0);
+  const bool aligned = InAllActive(begin % kBatchSize == 0);
   const auto hurry = [&](const Batch<Op>& batch) __attribute__((always_inline)) {
     if (!batch.SuitsShortcut(op, true, state)) return false;
     UPSWEEP_UNROLL
-    for (int i = 0; i < kSize; ++i) state = ShortcutOf(op).Append(state, batch.At(i, index.Take()));
+    for (int i = 0; i < kBatchSize; ++i)
+      state = ShortcutOf(op).Append(state, batch.At(i, index.Take()));
     state = Settled(op, state);
     return true;
   };
   int at = begin;
   if constexpr (kHurries<Op, Stage>) {
-    constexpr int kStep = kUnrolledBatches<Op, Stage> * kSize;
+    constexpr int kStep = kUnrolledBatches<Op, Stage> * kBatchSize;
     if (aligned) {
       Hurry<Op>(stage, [&](const auto& fixed, bool has_tensor) __attribute__((always_inline)) {
         UPSWEEP_NO_UNROLL
         while (at + kStep <= end) {
           UPSWEEP_UNROLL
-          for (int i = 0; i < kStep; i += kSize, at += kSize) {
-            if (!hurry(Batch<Op>(op, fixed, {at, kSize, true}, has_tensor))) return;
+          for (int i = 0; i < kStep; i += kBatchSize, at += kBatchSize) {
+            if (!hurry(Batch<Op>(op, fixed, {at, kBatchSize, true}, has_tensor))) return;
           }
         }
       });
     }
   }
   UPSWEEP_NO_UNROLL
-  for (; at < end; at += kSize) {
-    const int count = Min(end - at, kSize);
+  for (; at < end; at += kBatchSize) {
+    const int count = Min(end - at, kBatchSize);
     const Batch<Op> batch(op, stage, {at, count, aligned}, HasTensor(stage));
-    if (count == kSize && hurry(batch)) continue;
+    if (count == kBatchSize && hurry(batch)) continue;
     UPSWEEP_UNROLL
-    for (int i = 0; i < kSize; ++i) {
+    for (int i = 0; i < kBatchSize; ++i) {
       const typename Op::State before = state;
       if (Selects<Op> || i < count) state = op.Append(state, batch.At(i, index.Take()));
       // A choice costs less than a branch.
@@ -179,11 +178,10 @@ template <bool kFolds = false, class Op, class Stage, class Lines = OneLine>
 __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry<Op>& carry,
                                          int begin, int end, IndexCounter index,
                                          const Lines& lines = {}) {
-  constexpr int kSize = Batch<Op>::kSize;
   constexpr bool kRestarts = !std::is_same_v<Lines, OneLine>;
   constexpr bool kAlwaysSuits = !HasShortcut<Op> || (AlwaysAdvances<Op> && !kFolds);
   if (begin >= end) return 0;
-  const bool aligned = InAllActive(begin % kSize == 0);
+  const bool aligned = InAllActive(begin % kBatchSize == 0);
   uint32_t starts = 0;
   [[maybe_unused]] bool seed_suits = true;
   if constexpr (kRestarts) {
@@ -200,8 +198,12 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
     if constexpr (kAlwaysSuits) {
       return true;
     } else if constexpr (Nests<Op>) {
-      return batch.SuitsShortcut(op, seed_suits, carry.tiles, carry.groups, carry.leaves,
-                                 carry.leaf);
+      // `running` has the rest of each.
+      const auto part = [&](const auto& state) { return op.SuitsNested(state); };
+      return batch.SuitsShortcut(op,
+                                 seed_suits & part(carry.tiles) & part(carry.groups) &
+                                     part(carry.leaves) & part(carry.leaf),
+                                 carry.running);
     } else if constexpr (kFolds && !Selects<Op>) {
       return batch.SuitsShortcut(op, seed_suits, carry.running, carry.leaf);
     } else {
@@ -215,7 +217,7 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
                                         bool plain) __attribute__((always_inline)) {
     uint32_t own_overflows = 0;
     UPSWEEP_UNROLL
-    for (int i = 0; i < kSize; ++i) {
+    for (int i = 0; i < kBatchSize; ++i) {
       if (!plain && i > 0 && i >= count) break;
       if (!plain && i > 0 && (starts >> i & 1) != 0) restart();
       if (carry.template Step<kFolds>(stepper, batch.At(i, index.Take()))) own_overflows |= 1U << i;
@@ -233,41 +235,41 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
   };
 
   if constexpr (kHurries<Op, Stage>) {
-    constexpr int kStep = kUnrolledBatches<Op, Stage> * kSize;
+    constexpr int kStep = kUnrolledBatches<Op, Stage> * kBatchSize;
     // A line that starts with a batch does not spoil it.
     constexpr uint32_t kInsides = 0xfefefefe;
-    static_assert(kSize == 8);
+    static_assert(kBatchSize == 8);
     if (aligned && (!kRestarts || InAllActive((starts & kInsides) == 0))) {
       Hurry<Op>(stage, [&](const auto& fixed, bool has_tensor) __attribute__((always_inline)) {
         UPSWEEP_NO_UNROLL
         while (at + kStep <= end) {
           UPSWEEP_UNROLL
-          for (int i = 0; i < kStep; i += kSize, at += kSize, starts >>= kSize) {
+          for (int i = 0; i < kStep; i += kBatchSize, at += kBatchSize, starts >>= kBatchSize) {
             if ((starts & 1) != 0) restart();
-            Batch<Op> batch(op, fixed, {at, kSize, true}, has_tensor);
+            Batch<Op> batch(op, fixed, {at, kBatchSize, true}, has_tensor);
             if (!suits(batch)) return;
-            steps(ShortcutOf(op), batch, kSize, true);
-            fixed.WriteValues({at, kSize, true}, batch.values);
+            steps(ShortcutOf(op), batch, kBatchSize, true);
+            fixed.WriteValues({at, kBatchSize, true}, batch.values);
           }
         }
       });
     }
   }
   UPSWEEP_NO_UNROLL
-  for (; at < end; at += kSize, starts >>= kSize) {
-    const Stretch cells{at, Min(end - at, kSize), aligned};
-    bool plain = cells.count == kSize;
+  for (; at < end; at += kBatchSize, starts >>= kBatchSize) {
+    const Stretch cells{at, Min(end - at, kBatchSize), aligned};
+    bool plain = cells.count == kBatchSize;
     if constexpr (kRestarts) {
       if ((starts & 1) != 0) restart();
-      plain = InAllActive(plain && starts % (1U << kSize) <= 1);
+      plain = InAllActive(plain && starts % (1U << kBatchSize) <= 1);
     }
     Batch<Op> batch(op, stage, cells, HasTensor(stage));
     // Where lines are long, few batches are not plain, and those can go the general way.
     if ((kAlwaysSuits || kRestarts || kFolds || plain) && suits(batch)) {
-      plain ? steps(ShortcutOf(op), batch, kSize, true)
+      plain ? steps(ShortcutOf(op), batch, kBatchSize, true)
             : steps(ShortcutOf(op), batch, cells.count, false);
     } else if (Selects<Op> && plain) {
-      steps(op, batch, kSize, true);
+      steps(op, batch, kBatchSize, true);
     } else {
       steps(op, batch, cells.count, false);
     }

@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(kLineThreads, kShortBlocks<Op>)
   if (left <= 0) return;
   const auto length = static_cast<int>(plan.length);
   const ShortStage stage(plan, layout, first);
-  stage.Prefetch(kBatchSize<Op>, lines * length);
+  stage.Prefetch(kBatchSize, lines * length);
 
   const Carry<Op> initial = FreshCarry(op, plan, first.id);
   if (plan.shift != 0) {

@@ -3,6 +3,7 @@
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_TUNING_H_
 #define UPSWEEP_KERNELS_SCAN_CUDA_TUNING_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -46,6 +47,11 @@ inline constexpr int kTilesInFlight = 1024;
 // room for the line that straddles its edge, which would otherwise take a block of its own.
 inline constexpr int kShortLinesWindow = 7424;
 
+// A pack fetches coefficients line by line only if its cells then take no more than this. A thread
+// gets so many of each line, or up to twice that.
+inline constexpr int kFetchingPackBytes = 64 << 10;
+inline constexpr int kCoefficientsForEachThread = 8;
+
 // Rows look back, each by itself, if they have up to so many tiles or are at least so many. Others
 // get a relay each.
 inline constexpr int kLookBackTiles = 128;
@@ -53,10 +59,14 @@ inline constexpr int kLookBackRows = 16;
 // The tiles of rows up to this long may run in the order of memory, and not across the rows.
 inline constexpr int kInOrderTiles = 64;
 
+// 1 for a kernel that takes any types.
+template <class Hot>
+inline constexpr int kHotSize = sizeof(std::conditional_t<std::is_void_v<Hot>, char, Hot>);
+
 // Rows of 32 tiles in one turn of a relay. Tiles of narrow elements come so fast that passing the
 // turn on after every row would hold them up.
 template <class Op, class Hot>
-inline constexpr int kRelayRows = sizeof(std::conditional_t<std::is_void_v<Hot>, char, Hot>) > 2 ? 1
+inline constexpr int kRelayRows = kHotSize<Hot> > 2                  ? 1
                                   : sizeof(typename Op::State) <= 16 ? 4
                                                                      : 2;
 
@@ -70,25 +80,30 @@ inline constexpr int kRelayGuesses = 8;
 UPSWEEP_INLINE uint32_t RelayLead(int cell_size) { return cell_size == 8 ? 1 : 3; }
 
 // The elements that a thread has in registers at once.
-template <class Op>
-inline constexpr int kBatchSize = sizeof(typename Op::State) > 32 && Nests<Op> ? 4 : 8;
+inline constexpr int kBatchSize = 8;
 
 // How many blocks of 256 threads a multiprocessor should hold, which caps their registers. Watch
 // for spills: with so many threads, they reach main memory and can double its traffic.
 template <class Op, class Hot>
-inline constexpr int kBlocksToHold = sizeof(typename Op::State) > 32 && Nests<Op>            ? 2
+inline constexpr int kBlocksToHold = Lifts<Op> ? (sizeof(typename Op::State) > 32 ? 2 : 4)
                                      : sizeof(typename Op::State) > 16 || Selects<Op>        ? 3
                                      : sizeof(typename Op::State) > 8 || std::is_void_v<Hot> ? 4
                                                                                              : 5;
 
+// These gain more from another block than they lose by its spills.
 template <class Op, class Hot>
-inline constexpr int kPanelBlocks = Selects<Op> ? 4 : kBlocksToHold<Op, Hot>;
+inline constexpr int kPanelBlocks =
+    std::max(kBlocksToHold<Op, Hot>,
+             Selects<Op> || (kHotSize<Hot> > 1 && sizeof(typename Op::State) <= 32) ? 4 : 0);
 
 // The tile kernel needs fewer registers, and more blocks to cover its wait for the relay.
 template <class Op, class Hot>
 inline constexpr int kTileBlocks =
     kBlocksToHold<Op, Hot> +
-    (std::is_void_v<Hot> || sizeof(typename Op::State) > 16 || Checks<Op> ? 0 : 1);
+    (Selects<Op> || (sizeof(typename Op::State) > 16 ? kHotSize<Hot> == 2
+                                                     : kHotSize<Hot> > 1 && !Checks<Op>)
+         ? 1
+         : 0);
 
 // Likewise for the smaller blocks of the short and line kernels.
 template <class Op>

@@ -64,9 +64,13 @@ class LogSumExp {
 
   UPSWEEP_INLINE State Nest(const State& tiles, const State& groups, const State& leaves,
                             const State& leaf) const {
-    // Peaks combine exactly, so all of this one but its last step is the same along a leaf.
     return {ExpSum::Nest(tiles.sum, groups.sum, leaves.sum, leaf.sum),
             tiles.peak.With(groups.peak).With(leaves.peak).With(leaf.peak)};
+  }
+
+  UPSWEEP_INLINE State Renest(const State& nested, const State& running,
+                              const Element<Value>& element) const {
+    return {nested.sum, running.peak.With(Lift(element).peak)};
   }
 
   UPSWEEP_INLINE Value Finish(const State& state) const {
@@ -77,35 +81,34 @@ class LogSumExp {
     return by_log ? log : otherwise;
   }
 
-  // For sums whose exponent is 0, and elements that keep it so.
-  struct NearOne {
+  // For finite elements and sums that are far from the limits.
+  struct OfSmall {
     UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
-      return {{state.sum.sum + ExpSum::SmallExp(element.value), 0},
-              state.peak.With({element.value, 1})};
+      return {state.sum.PlusSmall(element.value), state.peak.With({element.value, 1})};
     }
     UPSWEEP_INLINE State Nest(const State& tiles, const State& groups, const State& leaves,
                               const State& leaf) const {
-      return {{tiles.sum.sum + (groups.sum.sum + (leaves.sum.sum + leaf.sum.sum)), 0},
-              tiles.peak.With(groups.peak).With(leaves.peak).With(leaf.peak)};
+      return {ExpSum::NestSmall(tiles.sum, groups.sum, leaves.sum, leaf.sum)};
+    }
+    UPSWEEP_INLINE State Renest(const State& nested, const State& running,
+                                const Element<Value>& element) const {
+      return {nested.sum, running.peak.With({element.value, 1})};
     }
     UPSWEEP_INLINE Value Finish(const State& state) const {
-      const double log = state.sum.Log();
+      const double log = state.sum.SmallLog();
       const bool by_log = (state.peak.count > 1) & (log > state.peak.largest);
       return by_log ? log : state.peak.largest;
     }
   };
 
   UPSWEEP_INLINE bool Suits(const Element<Value>& element) const {
-    return fabs(element.value) < NarrowExpSum::kSmall;
+    return fabs(element.value) < ExpSum::kSmall;
   }
   UPSWEEP_INLINE bool Suits(const State& state) const {
-    return (state.sum.exponent == 0) & !IsNan(state.peak.count);
+    return state.sum.IsSmall() & !IsNan(state.peak.count);
   }
-  UPSWEEP_INLINE NearOne Shortcut() const
-    requires kIsNarrow
-  {
-    return {};
-  }
+  UPSWEEP_INLINE bool SuitsNested(const State& state) const { return state.sum.IsSmall(); }
+  UPSWEEP_INLINE OfSmall Shortcut() const { return {}; }
 
  private:
   static UPSWEEP_INLINE State StateOf(double x, double count_of_nan) {

@@ -75,6 +75,8 @@ struct ServerInfo {
   std::string instance;
   // The kinds of step that it runs, such as "scan", whether or not this library knows them.
   std::vector<std::string> kinds;
+  // Servers with the same one give the same bits.
+  int64_t numerics_version = 1;
 };
 
 }  // namespace upsweep
