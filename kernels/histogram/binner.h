@@ -88,9 +88,16 @@ UPSWEEP_INLINE void SettleEdge(const TargetPlan& plan, const EvenEdges& edges, i
     plan.notes[row].origin = edges.low();
     plan.notes[row].factor = factor;
   }
+  const auto scale = BinScale<Real>::Of(edges.low(), factor);
   // A Real that is less or greater than the rounded edge is so against the edge itself.
-  const double stray = fabs(BinScale<Real>::Of(edges.low(), factor)(static_cast<Real>(edge)) -
-                            static_cast<double>(i));
+  const auto rounded = static_cast<Real>(edge);
+  const auto under = [&] {
+    return rounded < edge ? rounded : nextafter(rounded, static_cast<Real>(-kInfinity));
+  };
+  // An automatic range is seldom sharp, and may have edges for each of many rows.
+  if (plan.automatic ? i == 0 : !(scale(under()) < static_cast<double>(i)))
+    AtomicLower(&plan.notes[row].sharp, 0);
+  const double stray = fabs(scale(rounded) - static_cast<double>(i));
   AtomicLower(&plan.notes[row].margin, ~BitCast<uint64_t>(IsNan(stray) ? +kInfinity : stray));
 }
 
@@ -98,12 +105,15 @@ UPSWEEP_INLINE void SettleEdge(const TargetPlan& plan, const EvenEdges& edges, i
 //
 // No even edge strays from its number on the BinScale by more than a measured margin. So a sample
 // that is farther than that from the nearest number is on the same side of that edge, and only the
-// others need a look at the edge itself.
+// others need a look at the edge itself. On a sharp scale, such as that of unit bins, a sample that
+// reaches a number has also reached its edge.
 template <class T>
 class Binner {
  public:
   using Real = GuessType<T>;
   static constexpr int32_t kUnsure = -1;
+  // Adding it rounds to an integer, which is then in the low bits.
+  static constexpr Real kShifter = sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52;
 
   UPSWEEP_INLINE Binner(const TargetPlan& plan, int64_t row)
       : edges_(plan.edges + row * plan.edges_per_row * (plan.bins + 1)),
@@ -117,6 +127,7 @@ class Binner {
     scale_ = BinScale<Real>::Of(plan.notes[row].origin, plan.notes[row].factor);
     // Rounded up.
     margin_ = static_cast<Real>(margin * 1.001 + 0x1p-100);
+    sharp_bins_ = plan.notes[row].sharp != 0 ? bins_ : 0;
   }
 
   UPSWEEP_INLINE int32_t SlotOf(T element) const {
@@ -127,8 +138,10 @@ class Binner {
   // The slot, or kUnsure. It has no branch and reads no memory.
   UPSWEEP_INLINE int32_t Guess(T element) const {
     const Nearest nearest = NearestEdge(GuessValue(element, absolute_));
-    const int32_t slot = nearest.edge + (nearest.distance > 0 ? 1 : 0);
-    return Max(nearest.distance, -nearest.distance) > margin_ ? slot : kUnsure;
+    const bool reaches = nearest.distance >= 0;
+    const bool is_sure = (Max(nearest.distance, -nearest.distance) > margin_) |
+                         (reaches & (nearest.edge < sharp_bins_));
+    return is_sure ? nearest.edge + (reaches ? 1 : 0) : kUnsure;
   }
 
   UPSWEEP_INLINE int32_t Search(T element) const {
@@ -167,19 +180,19 @@ class Binner {
   UPSWEEP_INLINE Real PlaceOf(Real value) const { return scale_(value); }
   UPSWEEP_INLINE bool guesses() const { return margin_ < 1; }
   UPSWEEP_INLINE Real margin() const { return margin_; }
+  UPSWEEP_INLINE bool is_sharp() const { return sharp_bins_ > 0; }
   UPSWEEP_INLINE const double* edges() const { return edges_; }
   UPSWEEP_INLINE bool closed() const { return closed_; }
 
  private:
-  // Adding it rounds to an integer, which is then in the low bits.
-  static constexpr Real kShifter = sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52;
-
   const double* edges_;
   int32_t bins_;
   bool closed_;
   bool absolute_;
   BinScale<Real> scale_{0, 0};
   Real margin_ = kInfinity;
+  // All of them, or none.
+  int32_t sharp_bins_ = 0;
 };
 
 }  // namespace upsweep::kernels

@@ -21,6 +21,7 @@ struct EdgeNotes {
   uint64_t high;          // the complement of that of the greatest
   uint64_t numpy_usable;  // 0 once NumPy's edges have failed
   uint64_t margin;        // the complement of the bits of Binner's margin
+  uint64_t sharp;         // 0 if a value under an edge may reach its number on the BinScale
   // The BinScale, once the edges are settled.
   double origin;
   double factor;

@@ -246,20 +246,27 @@ TEST(HugeHistogramsOnGpu, OfTwoByteSamplesHaveTheCpusResults) {
 }
 
 TEST_P(HistogramTest, SamplesOnAndBesideEveryEdgeAreInTheRightBin) {
+  const auto check = [](DType dtype, const TargetCase& target) {
+    const Tensor edges = Run(Tensor::Zeros(dtype, {0}), target).edges;
+    Check({Tensor::Generate(dtype, {3 * edges.size()},
+                            [&](int64_t i) {
+                              const Number gap = IsFloat(dtype) ? Ulp(dtype, edges[i / 3]) : 1;
+                              return edges[i / 3] + gap * static_cast<Number>(i % 3 - 1);
+                            }),
+           {target}});
+  };
   for (const DType dtype : {kF32, kF64, kI16, kI64}) {
     for (const Range range :
          {Range{0, 1}, {-3.3, 7.1}, {1e6, 1e6 + 90}, {-0x1p62, 0x1p60}, {-1000, 999}}) {
-      for (const int64_t bins : {7, 1000, 16384}) {
-        const TargetCase target{Bins::Even(bins, range)};
-        const Tensor edges = Run(Tensor::Zeros(dtype, {0}), target).edges;
-        Check({Tensor::Generate(dtype, {3 * edges.size()},
-                                [&](int64_t i) {
-                                  const Number gap = IsFloat(dtype) ? Ulp(dtype, edges[i / 3]) : 1;
-                                  return edges[i / 3] + gap * static_cast<Number>(i % 3 - 1);
-                                }),
-               {target}});
-      }
+      for (const int64_t bins : {7, 1000, 16384}) check(dtype, {Bins::Even(bins, range)});
     }
+  }
+  // Too many for a table of edges on a GPU. In the first two and unit bins, arithmetic decides
+  // alone. In the others, a sample just under an edge is rounded onto it.
+  for (const DType dtype : {kF32, kI64}) {
+    check(dtype, {Bins::Unit(60000)});
+    for (const Range range : {Range{0, 1}, {0, 1 << 16}, {0, 1 << 18}, {-1, 1}, {0, 0x1p62}})
+      check(dtype, {Bins::Even(1 << 16, range)});
   }
 }
 

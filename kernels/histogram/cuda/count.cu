@@ -1,6 +1,7 @@
 #include "upsweep/kernels/histogram/cuda/count.cuh"
 
 #include <array>
+#include <cmath>
 #include <span>
 
 #include "upsweep/kernels/cuda/launch.cuh"
@@ -13,8 +14,11 @@ using Kind = CountLayout::Kind;
 
 constexpr int kTableBytes = 2 << 16;
 
-// That a multiprocessor holds, in one block or several. Weights need more registers.
-UPSWEEP_INLINE constexpr int ThreadsOf(Kind kind) { return kind == Kind::kWeighted ? 512 : 1024; }
+// That a multiprocessor holds, in one block or several. Packed counters and weights need more
+// registers.
+UPSWEEP_INLINE constexpr int ThreadsOf(Kind kind) {
+  return kind == Kind::kWeighted ? 512 : kind == Kind::kPacked ? 768 : 1024;
+}
 
 // `closing_edge` is the Locator's.
 template <class Class, class Batch, class Real>
@@ -37,6 +41,39 @@ __device__ __forceinline__ void DecodeSamples(const Targets& all, const Batch& b
   if (!absolute) return;
   UPSWEEP_UNROLL
   for (Real& sample : samples) sample = fabs(sample);
+}
+
+// Whether each thread of the warp has a whole batch of one value.
+template <class Real, int kSize>
+__device__ __forceinline__ bool AreAllEqual(const Real (&samples)[kSize], int count) {
+  if (kSize == 1 || !__all_sync(__activemask(), count >= kSize && samples[0] == samples[kSize - 1]))
+    return false;
+  bool are_equal = true;
+  UPSWEEP_UNROLL
+  for (const Real sample : samples) are_equal &= sample == samples[0];
+  return __all_sync(__activemask(), are_equal);
+}
+
+// find(first, slots) sets those of a few samples. All at once would take too many registers.
+template <class AnyCounters, class Batch, class Find>
+__device__ __forceinline__ void AddInParts(const AnyCounters& counters, const Targets& all,
+                                           const Batch& batch, const Find& find) {
+  constexpr int kPart = Min(Batch::kSize, 4);
+  UPSWEEP_UNROLL
+  for (int first = 0; first < Batch::kSize; first += kPart) {
+    int slots[kPart];
+    find(first, slots);
+    if constexpr (std::is_same_v<AnyCounters, WeightedCounters>) {
+      double weights[kPart];
+      Decode<false>(all.layout.weights.dtype, weights, [&](auto& elements) {
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kPart; ++i) elements[i] = batch.weights[first + i];
+      });
+      counters.Add(batch.count - first, slots, weights);
+    } else {
+      counters.Add(batch.count - first, slots);
+    }
+  }
 }
 
 // The greatest ExponentField among some finite weights from all along the block's rows.
@@ -99,9 +136,10 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
       for (int i = 0; i < kAtOnce; ++i) values.words[i] = first + i * ThreadsOf(kKind);
       Real samples[kAtOnce];
       DecodeSamples<Class>(all, values, 0, samples);
-      locator.Locate(samples, [&](int i, int slot) {
-        Shared<uint16_t>(table + 2 * values.words[i]).Set(slot);
-      });
+      int slots[kAtOnce];
+      locator.Locate(samples, slots);
+      UPSWEEP_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) Shared<uint16_t>(table + 2 * values.words[i]).Set(slots[i]);
     }
     __syncthreads();
   }
@@ -117,53 +155,34 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
   }();
   const double closing_edge = Class::kSize == 8 ? locator.ClosingEdge() : 0;
   const auto count = [&]<class Batch>(const Batch& batch) {
-    if constexpr (kKind == Kind::kWeighted) {
-      Real samples[Batch::kSize];
-      DecodeSamples<Class>(all, batch, closing_edge, samples);
-      int slots[Batch::kSize];
-      locator.Locate(samples, [&](int i, int slot) { slots[i] = slot; });
-      double weights[Batch::kSize];
-      Decode<false>(all.layout.weights.dtype, weights, [&](auto& elements) {
+    if (by_value) {
+      return AddInParts(counters, all, batch, [&](int first, auto& slots) {
         UPSWEEP_UNROLL
-        for (int i = 0; i < Batch::kSize; ++i) elements[i] = batch.weights[i];
+        for (int& slot : slots) slot = batch.words[first++] % kByteValues;
       });
-      counters.Add(batch.count, slots, weights);
-    } else {
-      const auto add = [&](int i, int slot) {
-        if constexpr (kKind == Kind::kPacked) {
-          counters.Add(i < batch.count, slot);
-        } else {
-          counters.Add(i < batch.count ? slot : counters.spare_line());
-        }
-      };
-      if (by_value) {
+    }
+    if (by_table) {
+      return AddInParts(counters, all, batch, [&](int first, auto& slots) {
         UPSWEEP_UNROLL
-        for (int i = 0; i < Batch::kSize; ++i) add(i, batch.words[i] % kByteValues);
-      } else if (by_table) {
-        int slots[Batch::kSize];
-        UPSWEEP_UNROLL
-        for (int i = 0; i < Batch::kSize; ++i)
-          slots[i] = Shared<uint16_t>(table + 2 * (batch.words[i] & 0xffff)).Get();
-        UPSWEEP_UNROLL
-        for (int i = 0; i < Batch::kSize; ++i) add(i, slots[i]);
-      } else {
-        Real samples[Batch::kSize];
-        DecodeSamples<Class>(all, batch, closing_edge, samples);
-        if constexpr (kKind == Kind::kPacked) {
-          bool are_equal = Batch::kSize > 1 && batch.count >= Batch::kSize;
-          UPSWEEP_UNROLL
-          for (const Real sample : samples) are_equal &= sample == samples[0];
-          if (__all_sync(__activemask(), are_equal)) {
-            return locator.Locate({samples[0]},
-                                  [&](int, int slot) { counters.AddRun(slot, Batch::kSize); });
-          }
-        }
-        locator.Locate(samples, add);
+        for (int& slot : slots)
+          slot = Shared<uint16_t>(table + 2 * (batch.words[first++] & 0xffff)).Get();
+      });
+    }
+    Real samples[Batch::kSize];
+    DecodeSamples<Class>(all, batch, closing_edge, samples);
+    if constexpr (kKind == Kind::kPacked) {
+      if (AreAllEqual(samples, batch.count)) {
+        int slot[1];
+        locator.Locate(samples, slot);
+        return counters.AddRun(*slot, Batch::kSize);
       }
     }
+    AddInParts(counters, all, batch,
+               [&](int first, auto& slots) { locator.Locate(samples + first, slots); });
   };
   if (member.works) {
-    ForBatches<Class, kKind == Kind::kWeighted>(all, teams, member, layout.weight_size, count);
+    ForBatches<Class, kKind == Kind::kWeighted, kKind == Kind::kPacked ? 2 : 3>(
+        all, teams, member, layout.weight_size, count);
     if constexpr (kKind == Kind::kPacked) counters.Release();
   }
   __syncthreads();
@@ -192,6 +211,9 @@ struct Needs {
       slots = std::max(slots, plan.bins + kOutlierSlots);
       has_explicit_edges = has_explicit_edges || plan.notes == nullptr;
       edges_per_row = edges_per_row || plan.edges_per_row != 0;
+      int exponent = 0;
+      look_sharp = look_sharp && plan.notes != nullptr && !plan.automatic && plan.low == 0 &&
+                   std::frexp(plan.high / plan.bins, &exponent) == 0.5;
     }
   }
 
@@ -199,6 +221,8 @@ struct Needs {
   int slots = 0;
   bool has_explicit_edges = false;
   bool edges_per_row = false;
+  // Only the GPU knows for sure.
+  bool look_sharp = true;
 };
 
 }  // namespace
@@ -238,7 +262,10 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
   const int64_t slot_bytes = CeilDiv<int64_t>(slots * line_bits, 32) * 4 + 32;
   const int others = layout.threshold_bytes + least_guide + 16;
   const auto windows = static_cast<int>(CeilDiv<int64_t>(slot_bytes, room - others - 256));
-  if (windows > (weighted ? kMostWeightedWindows : kMostWindows)) return std::nullopt;
+  if (windows > (weighted           ? kMostWeightedWindows
+                 : needs.look_sharp ? kMostSharpWindows
+                                    : kMostWindows))
+    return std::nullopt;
   layout.counters.window_size = windows == 1 ? slots : CeilDiv(slots, 8 * windows) * 8;
   layout.counters.lines =
       1 + CeilDiv<int64_t>(layout.counters.window_size * std::min<int64_t>(line_bits, 32), 32);

@@ -52,12 +52,12 @@ class Counters {
                     4 * member.target_in_block),
         own_(first_copy_ + CopyOffset(member.rank)) {}
 
-  __device__ __forceinline__ void Add(int slot) const {
-    asm volatile("red.shared.add.u32 [%0], 1;" ::"r"(own_ + slot * line_bytes_));
+  // For the first `count`. The others go to the spare line, which saves a branch for each.
+  template <int kSize>
+  __device__ __forceinline__ void Add(int count, const int (&slots)[kSize]) const {
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) Count(i < count, slots[i]);
   }
-
-  // Where the samples that a batch lacks are counted. It saves a branch for each.
-  __device__ __forceinline__ int spare_line() const { return layout_.lines - 1; }
 
   // Calls visit(line, count) for the member's share of the lines.
   template <class Visit>
@@ -75,6 +75,11 @@ class Counters {
   }
 
  protected:
+  __device__ __forceinline__ void Count(bool wanted, int line) const {
+    asm volatile("red.shared.add.u32 [%0], 1;" ::"r"(own_ + (wanted ? line : layout_.lines - 1) *
+                                                                line_bytes_));
+  }
+
   __device__ __forceinline__ int CopyOffset(int number) const {
     return 4 * teams_.targets * (number & (layout_.copies - 1));
   }
@@ -108,22 +113,27 @@ class PackedCounters : public Counters {
  public:
   using Counters::Counters;
 
-  __device__ __forceinline__ void Add(bool wanted, int slot) const {
-    const auto in_window = static_cast<uint32_t>(slot - first_slot());
-    const uint32_t bit = in_window << layout_.log_bits;
-    const uint32_t before =
-        AddToShared(wanted & (in_window < static_cast<uint32_t>(layout_.window_size)),
-                    own_ + bit / 32 * line_bytes_, 1U << bit % 32);
-    uint32_t clear = ~before >> bit % 32;
-    if ((clear & mask()) != 0) return;
-    const int bits = 1 << layout_.log_bits;
-    UPSWEEP_NO_UNROLL
-    for (int at = bit % 32, owed = 0; at < 32 && slot < plan_.bins + kOutlierSlots;
-         at += bits, owed = -1) {
-      const bool wraps = (clear & mask()) == 0;
-      AtomicAdd(plan_.CounterOf(member_.row, slot++), int64_t{owed} + (wraps ? mask() + 1 : 0));
-      if (!wraps) return;
-      clear >>= bits;
+  // For the first `count`. All are added before any is checked, so that they wait together.
+  template <int kSize>
+  __device__ __forceinline__ void Add(int count, const int (&slots)[kSize]) const {
+    const auto bit_of = [&](int i) {
+      return static_cast<uint32_t>(slots[i] - first_slot()) << layout_.log_bits;
+    };
+    uint32_t before[kSize];
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      const bool is_own = static_cast<uint32_t>(slots[i] - first_slot()) <
+                          static_cast<uint32_t>(layout_.window_size);
+      before[i] = AddToShared((i < count) & is_own, own_ + bit_of(i) / 32 * line_bytes_,
+                              1U << bit_of(i) % 32);
+    }
+    bool any_wraps = false;
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) any_wraps |= IsFull(before[i], bit_of(i) % 32);
+    if (!any_wraps) return;
+    UPSWEEP_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      if (IsFull(before[i], bit_of(i) % 32)) SettleWrap(slots[i], before[i], bit_of(i) % 32);
     }
   }
 
@@ -150,6 +160,21 @@ class PackedCounters : public Counters {
  private:
   __device__ __forceinline__ uint32_t mask() const { return (1U << (1 << layout_.log_bits)) - 1; }
 
+  __device__ __forceinline__ bool IsFull(uint32_t word, int at) const {
+    return (~(word >> at) & mask()) == 0;
+  }
+
+  // The slot's counter was at this bit of the word.
+  __device__ __forceinline__ void SettleWrap(int slot, uint32_t word, int at) const {
+    UPSWEEP_NO_UNROLL
+    for (int owed = 0; at < 32 && slot < plan_.bins + kOutlierSlots;
+         at += 1 << layout_.log_bits, owed = -1) {
+      const bool wraps = IsFull(word, at);
+      AtomicAdd(plan_.CounterOf(member_.row, slot++), int64_t{owed} + (wraps ? mask() + 1 : 0));
+      if (!wraps) return;
+    }
+  }
+
   int held_slot_ = 0;
   uint32_t held_ = 0;
 };
@@ -167,6 +192,7 @@ class WeightedCounters : public Counters {
                                               uint32_t memory, int field)
       : Counters(plan, teams, layout, member, memory, kPlanes),
         // An f64's last place is its field - 1, and it has 53 bits. This leaves 3 more above them.
+        idle_line_(Kept(Lane() % layout.lines)),
         base_(Clamp(field + 55 - kTopBits, kTopPlace, 2045) - kTopPlace) {}
 
   // For the first `count`. Each step is taken for all of them, so that they wait together.
@@ -185,9 +211,12 @@ class WeightedCounters : public Counters {
       return fabs(weights[i]) < PowerOfTwo(base_ + kTopPlace + kTopBits - 1074);
     };
     double rests[kSize];
+    uint32_t words[kSize];
     bool all_fit = true;
     for_each([&](int i) {
-      Counters::Add(is_wanted(i) ? line_of(i) : spare_line());
+      Count(is_wanted(i), line_of(i));
+      // Adding 0 somewhere costs less than a branch, after which the next would wait for this.
+      words[i] = own_ + (is_wanted(i) ? line_of(i) : idle_line_) * line_bytes_;
       rests[i] = (is_wanted(i) & fits(i)) ? weights[i] : 0;
       all_fit &= fits(i);
     });
@@ -207,11 +236,11 @@ class WeightedCounters : public Counters {
     };
     // What a word loses by wrapping around joins the next digit.
     const auto add = [&](int limb) __attribute__((always_inline)) {
-      const uint32_t plane = own_ + (1 + limb) * layout_.lines * line_bytes_;
+      const uint32_t plane = (1 + limb) * layout_.lines * line_bytes_;
       for_each([&](int i) {
         const int32_t digit = digits[limb][i];
-        const uint32_t before = AddToShared(digit != 0, plane + line_of(i) * line_bytes_, digit) ^
-                                (limb == kLimbs - 1 ? 1U << 31 : 0);
+        const uint32_t before =
+            AddToShared(true, words[i] + plane, digit) ^ (limb == kLimbs - 1 ? 1U << 31 : 0);
         digits[limb + 1][i] +=
             static_cast<int32_t>((int64_t{digit} + before) >> 32) * (1 << (32 - kLimbBits));
       });
@@ -297,6 +326,7 @@ class WeightedCounters : public Counters {
     __threadfence();
   }
 
+  int idle_line_;
   int base_;
 };
 

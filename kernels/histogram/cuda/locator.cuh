@@ -10,6 +10,7 @@
 
 #include <cstdint>
 
+#include "upsweep/kernels/cuda/cell.cuh"
 #include "upsweep/kernels/cuda/memory.cuh"
 #include "upsweep/kernels/histogram/binner.h"
 
@@ -33,8 +34,7 @@ class Locator {
   // Each of `threads` threads calls these two with its own `thread`, and a barrier follows each.
   __device__ __forceinline__ void CacheThresholds(int thread, int threads) const {
     for (int i = thread; cached_ && i <= bins_; i += threads) {
-      Shared<Bits<sizeof(Real)>>(thresholds_ + i * sizeof(Real))
-          .Set(BitCast<Bits<sizeof(Real)>>(MakeThreshold(i)));
+      Shared<Word>(thresholds_ + i * sizeof(Real)).Set(BitCast<Word>(MakeThreshold(i)));
     }
   }
 
@@ -67,21 +67,29 @@ class Locator {
     return binner_.closed() ? binner_.edges()[bins_] : kNan;
   }
 
-  // Calls visit(i, slot) for each sample.
-  template <int kSize, class Visit>
-  __device__ __forceinline__ void Locate(const Real (&samples)[kSize], const Visit& visit) const {
-    const auto found = [&](int i, int slot) { visit(i, IsNan(samples[i]) ? bins_ + 2 : slot); };
+  template <int kSize>
+  __device__ __forceinline__ void Locate(const Real* samples, int (&slots)[kSize]) const {
+    const auto found = [&](int i, int slot) { slots[i] = IsNan(samples[i]) ? bins_ + 2 : slot; };
     if (binner_.guesses() && cached_) {
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) {
         const Real place = binner_.PlaceOf(samples[i]);
         const int edge =
             Clamp(sizeof(Real) == 4 ? __float2int_rn(place) : __double2int_rn(place), 0, bins_);
-        found(i, edge + (samples[i] >= Threshold(edge) ? 1 : 0));
+        found(i, edge + (samples[i] >= CachedThreshold(edge) ? 1 : 0));
       }
     } else if (binner_.guesses()) {
+      const Real low = binner_.is_sharp() ? -1 : binner_.margin();
+      const Real high = 1 - binner_.margin();
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) {
+        // Most samples are well inside a bin.
+        const Real place = binner_.PlaceOf(samples[i]);
+        const Real shifted = AddDown(place, Binner<Real>::kShifter);
+        const Real within = place - (shifted - Binner<Real>::kShifter);
+        const auto bin = BitCast<Word>(shifted) - BitCast<Word>(Real{Binner<Real>::kShifter});
+        slots[i] = static_cast<int>(bin) + 1;
+        if ((bin < static_cast<Word>(bins_)) & (within > low) & (within < high)) continue;
         const auto [edge, distance] = binner_.NearestEdge(samples[i]);
         bool is_past = distance > 0;
         if (!(fabs(distance) > binner_.margin())) is_past = samples[i] >= Threshold(edge);
@@ -103,6 +111,12 @@ class Locator {
   }
 
  private:
+  using Word = Bits<sizeof(Real)>;
+
+  static __device__ __forceinline__ Real AddDown(Real a, Real b) {
+    return sizeof(Real) == 4 ? __fadd_rd(a, b) : __dadd_rd(a, b);
+  }
+
   // Nothing is past a closed edge at infinity, which so gets NaN.
   __device__ __forceinline__ Real MakeThreshold(int i) const {
     double edge = binner_.edges()[i];
@@ -114,8 +128,10 @@ class Locator {
   }
 
   __device__ __forceinline__ Real Threshold(int i) const {
-    if (!cached_) return MakeThreshold(i);
-    return BitCast<Real>(Shared<Bits<sizeof(Real)>>(thresholds_ + i * sizeof(Real)).Get());
+    return cached_ ? CachedThreshold(i) : MakeThreshold(i);
+  }
+  __device__ __forceinline__ Real CachedThreshold(int i) const {
+    return BitCast<Real>(Shared<Word>(thresholds_ + i * sizeof(Real)).Get());
   }
 
   // For a count that is known to be in [low, high].

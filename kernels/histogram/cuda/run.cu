@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kThreads)
     return thread.ForEach(plan.bins + 1, [&](int64_t i) { plan.edges[i] = plan.given_edges[i]; });
   }
   thread.ForEach(plan.edge_rows(),
-                 [&](int64_t row) { plan.notes[row] = {kOnes, kOnes, kOnes, kOnes}; });
+                 [&](int64_t row) { plan.notes[row] = {kOnes, kOnes, kOnes, kOnes, kOnes}; });
   if (!SettlesAtOnce(plan) || thread.number >= kThreads) return;
   const EvenEdges edges(plan, 0);
   __syncthreads();

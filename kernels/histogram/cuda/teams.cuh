@@ -173,8 +173,9 @@ __device__ __forceinline__ void Gather(Cursor& from, int count, Word (&words)[kS
   }
 }
 
-// Calls visit(batch) for all of a member's samples.
-template <class Class, bool kWeighted, class Visit>
+// Calls visit(batch) for all of a member's samples. A thread loads up to kMostChunks of 16 bytes at
+// once.
+template <class Class, bool kWeighted, int kMostChunks = 3, class Visit>
 __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& teams,
                                            const Member& member, int weight_size,
                                            const Visit& visit) {
@@ -212,7 +213,8 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
   __syncwarp(lanes);
 
   if (in_chunks) {
-    constexpr int kChunks = Class::kSize == 2 || std::is_same_v<Class, ClassOf<float>> ? 3 : 2;
+    constexpr int kChunks =
+        Class::kSize == 2 || std::is_same_v<Class, ClassOf<float>> ? kMostChunks : 2;
     // A chunk of narrow samples is a batch by itself.
     constexpr int kInBatch = Class::kSize <= 2 ? 1 : kChunks;
     struct Chunks {
@@ -252,8 +254,9 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
   if constexpr (kWeighted) {
     const int64_t offset =
         layout.OffsetOf(layout.weights, first_sample) + member.first * layout.weights.step;
+    // As with Kept, the shuffle stops the compiler from multiplying anew for each weight.
     weights = Cursor(Cursor(layout.weights, weight_size, offset).address(),
-                     threads * layout.weights.step * weight_size);
+                     __shfl_sync(lanes, threads * layout.weights.step * weight_size, Lane()));
   }
   Prefetching<Batch::kSize>(
       share_of(body),

@@ -26,8 +26,10 @@ inline constexpr int kSamplesForTable = 6 << 16;
 inline constexpr int kGuideCellsForEachSlot = 16;
 
 // Bins that do not fit shared memory are counted a window at a time, each with a pass over the
-// samples. Beyond so many passes, atomics in global memory are faster: many more with weights.
+// samples. Beyond so many passes, atomics in global memory are faster. A pass costs less
+// if the bins' scale is sharp, and those atomics cost more with weights.
 inline constexpr int kMostWindows = 4;
+inline constexpr int kMostSharpWindows = 8;
 inline constexpr int kMostWeightedWindows = 16;
 
 }  // namespace upsweep::kernels::cuda
