@@ -99,6 +99,18 @@ class Plane {
     return false;
   }
 
+  // A whole warp calls it, to set the first kGroupSize cells to one element that fills them.
+  __device__ __forceinline__ void Fill(const Operand& operand, int64_t offset) const {
+    uint64_t bits = 0;
+    VisitSize(cell_size_, [&]<class T>(T) {
+      bits = Cursor(operand, sizeof(T), offset).GetIf<T>(true) * (~uint64_t{0} / T(~T{}));
+    });
+    const auto low = static_cast<uint32_t>(bits);
+    const auto high = static_cast<uint32_t>(bits >> 32);
+    for (int row = 0; row < 2 * cell_size_; ++row)
+      Shared<uint4>(memory_ + (row * kWarpSize + Lane()) * 16).Set({low, high, low, high});
+  }
+
   // Puts the cells of each chunk that the lane has loaded backwards in order.
   __device__ __forceinline__ void Turn() const {
 #pragma unroll 4
@@ -136,16 +148,11 @@ class Plane {
     return ((memory_ + Lane() * cell_size_) ^ Permutation(start)) + start;
   }
 
-  struct NoGaps {
-    __device__ __forceinline__ int operator()(int /*cell*/) const { return 0; }
-  };
-
-  // Turns each cell's low bytes, a Staged, into a T. Cell i goes skipped(i) places further.
-  template <class Staged, class T, class Skipped = NoGaps>
+  // Turns each cell's low bytes, a Staged, into a T.
+  template <class Staged, class T>
   __device__ __forceinline__ void StoreElements(const Operand& operand, int64_t offset, int begin,
-                                                int end, const Skipped& skipped = {}) const {
-    constexpr bool kHasGaps = !std::is_same_v<Skipped, NoGaps>;
-    ForRows<T, 8, !kHasGaps>(operand, offset, begin, end, [&](int first, const auto& place_of) {
+                                                int end) const {
+    ForRows<T, 8>(operand, offset, begin, end, [&](int first, const auto& place_of) {
       Staged elements[8];
       UPSWEEP_UNROLL
       for (int row = 0; row < 8; ++row)
@@ -153,9 +160,7 @@ class Plane {
       UPSWEEP_UNROLL
       for (int row = 0; row < 8; ++row) {
         const auto [address, wanted] = place_of(row);
-        const int64_t gaps = skipped(first + row * kWarpSize + Lane());
-        if (wanted)
-          Cursor(address + gaps * (operand.step * sizeof(T))).Set(static_cast<T>(elements[row]));
+        if (wanted) Cursor(address).Set(static_cast<T>(elements[row]));
       }
     });
   }
@@ -345,8 +350,8 @@ class Plane {
 
   // Calls move(first, place_of) for the kRows rows of 32 cells from each `first`, which is a
   // multiple of the permutation's period. It must call place_of(row) for each row in turn, which
-  // gives the Place of the lane's element. With kHurries, most of those take no instructions.
-  template <class T, int kRows, bool kHurries, class Move>
+  // gives the Place of the lane's element. Most of those take no instructions.
+  template <class T, int kRows, class Move>
   __device__ __forceinline__ void ForRows(const Operand& operand, int64_t offset, int begin,
                                           int end, const Move& move) const {
     constexpr int kCells = kRows * kWarpSize;
@@ -354,7 +359,7 @@ class Plane {
     Cursor part(operand, sizeof(T), offset + Lane() * operand.step, kCells);
     UPSWEEP_NO_UNROLL
     for (int first = 0; first < end; first += kCells, part.Advance()) {
-      const bool whole = kHurries && first >= begin && first + kCells <= end;
+      const bool whole = first >= begin && first + kCells <= end;
       if (whole && operand.step == 1) {
         move(first, [&](int row) { return Place{part.address() + row * kRowBytes, true}; });
       } else if (whole && operand.step == -1) {
@@ -376,7 +381,7 @@ class Plane {
                                                int end) const {
     constexpr bool kDirect = sizeof(T) >= 4;
     constexpr int kRows = kDirect ? 8 : 16;
-    ForRows<T, kRows, true>(operand, offset, begin, end, [&](int first, const auto& place_of) {
+    ForRows<T, kRows>(operand, offset, begin, end, [&](int first, const auto& place_of) {
       const auto cell = [&](int row) { return Shared<T>(From(first).AddressInRow(row)); };
       // All are requested before any is used.
       [[maybe_unused]] uint32_t elements[kRows];

@@ -76,6 +76,43 @@ TEST_P(ScanProperty, ManyLinesOfAFewElementsAgreeWithTheReference) {
   }
 }
 
+TEST_P(ScanProperty, RaggedRowsWithInitialValuesAgreeWithTheReference) {
+  for (int seed = 0; seed < Seeds(GetParam() == Backend::kCpu ? 20 : 120); ++seed) {
+    Random random(40000 + seed);
+    const int64_t length = random.Int(1, 20000);
+    ScanCase scan = RandomScan(random, {random.Pick({1, 2}), length}, 1, false);
+    scan.options.exclusive = false;
+    scan.options.include_initial = true;
+    if (scan.init && !scan.init->shape.empty()) scan.init.reset();
+    const int64_t longest = random.Pick({1, 3, 70, 12000});
+    scan.offsets.assign(random.Pick({1, 4}), 0);
+    while (scan.offsets.back() < length) {
+      scan.offsets.push_back(std::min(scan.offsets.back() + random.Int(0, longest), length));
+    }
+    // More empty lines in a row than a GPU's block places at once.
+    const auto gap = scan.offsets.begin() + random.Int(0, std::ssize(scan.offsets) - 1);
+    if (seed % 5 == 0) scan.offsets.insert(gap, 35000, int64_t{*gap});
+    ASSERT_TRUE(Agrees(RunScan(scan, environment()), ReferenceFor(scan))) << seed << ": " << scan;
+  }
+}
+
+TEST_P(ScanProperty, CoefficientsBroadcastAlongAnyAxes) {
+  for (int seed = 0; seed < Seeds(GetParam() == Backend::kCpu ? 20 : 160); ++seed) {
+    Random random(50000 + seed);
+    Shape shape = {random.Int(2, 3), random.Int(2, 9), random.Int(2, 3)};
+    const int axis = random.Pick({1, 2, 2});
+    shape[axis] = random.Pick({31, 32, 100, 1024, 1501, 9000});
+    const DType dtype = random.Pick({DType::kF32, DType::kBF16, DType::kF64, DType::kI8});
+    ScanCase scan{.op = Operator::kRecurrence,
+                  .input = random.InputFor(Operator::kRecurrence, dtype, shape),
+                  .options = {.axis = axis, .reverse = random.OneIn(2)}};
+    for (int64_t& extent : shape) extent = random.OneIn(2) ? 1 : extent;
+    scan.coefficients = Tensor::Generate(IsFloat(dtype) ? dtype : DType::kF16, shape,
+                                         [&](int64_t) { return random.Uniform(-1, 1); });
+    ASSERT_TRUE(Agrees(RunScan(scan, environment()), ReferenceFor(scan))) << seed << ": " << scan;
+  }
+}
+
 TEST(ScansOnGpu, FitTheSharedMemoryOfSmallerCards) {
   UPSWEEP_SKIP_WITHOUT_GPU();
   for (int seed = 0; seed < Seeds(600); ++seed) {

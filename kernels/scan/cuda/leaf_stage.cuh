@@ -53,7 +53,8 @@ class LeafStage {
     }
     if constexpr (TakesCoefficients<Op>) {
       if (plan_.coefficients.data == nullptr) return;
-      Move<true>(layout_.coefficients, coefficients, leaf.end,
+      const int count = plan_.coefficients.step != 0 ? leaf.end : Min(leaf.end, 1);
+      Move<true>(layout_.coefficients, coefficients, count,
                  plan_.coefficients.step * formats_.coefficients.size, Coefficients(), 1);
     }
   }

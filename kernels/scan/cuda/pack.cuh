@@ -9,10 +9,13 @@
 
 #include <cstdint>
 
+#include "upsweep/kernels/cuda/warp.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
 #include "upsweep/kernels/scan/plan.h"
 
 namespace upsweep::kernels::cuda {
+
+inline constexpr int kPackWarps = kTileThreads / kWarpSize;
 
 struct Pack {
   // The first line, and the position in it at which the pack starts.
@@ -53,6 +56,32 @@ class LineSequence {
 
  private:
   const ScanPlan& plan_;
+};
+
+// A pack's lines, counted from its first.
+class PackLines {
+ public:
+  __device__ __forceinline__ PackLines(const ScanPlan& plan, const Pack& pack)
+      : plan_(plan), start_(pack.start), first_(pack.first), count_(pack.lines), size_(pack.size) {}
+
+  __device__ __forceinline__ int64_t count() const { return count_; }
+  __device__ __forceinline__ int64_t Id(int64_t i) const {
+    return LineSequence(plan_).Id(first_ + i);
+  }
+
+  // In the pack, up to its size; -1 if that is in an earlier one.
+  __device__ __forceinline__ int Start(int64_t i) const {
+    if (plan_.offsets == nullptr) return static_cast<int>(i) * static_cast<int>(plan_.length);
+    return static_cast<int>(
+        Clamp<int64_t>(LineSequence(plan_).Start(first_ + i) - start_, -1, size_));
+  }
+
+ private:
+  const ScanPlan& plan_;
+  int64_t start_;
+  int64_t first_;
+  int64_t count_;
+  int size_;
 };
 
 // Without offsets, a pack is as many whole lines as fit.

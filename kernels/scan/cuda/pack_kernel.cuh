@@ -14,6 +14,7 @@
 #include "upsweep/kernels/cuda/launch.cuh"
 #include "upsweep/kernels/scan/cuda/look_back.cuh"
 #include "upsweep/kernels/scan/cuda/pack.cuh"
+#include "upsweep/kernels/scan/cuda/pack_ends.cuh"
 #include "upsweep/kernels/scan/cuda/passes.cuh"
 #include "upsweep/kernels/scan/cuda/row_stage.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
@@ -21,15 +22,19 @@
 
 namespace upsweep::kernels::cuda {
 
-inline constexpr int kPackWarps = kTileThreads / kWarpSize;
-
 template <class Op>
 struct PackShared {
   using State = typename Op::State;
 
+  __device__ __forceinline__ PackShared() {}  // NOLINT(modernize-use-equals-default)
+
   Pack pack;
   // First each thread's last leaf; then that leaf and those before it in its group.
-  Joint<Op> leaves[kTileThreads];
+  union {
+    Joint<Op> leaves[kTileThreads];
+    // For StoreApart, at the end.
+    uint32_t initials[kInitialWords];
+  };
   // What every line starts from, and what precedes the pack in its first.
   State seed;
   State tiles;
@@ -108,9 +113,9 @@ __device__ __forceinline__ PackShare FindShare(const ScanPlan& plan, PackShared<
     const unsigned earlier = lanes & ((1U << Lane()) - 1);
     const int of_earlier_lane = __shfl_sync(kWholeWarp, last, 31 - __clz(earlier));
     const int of_warp = __shfl_sync(kWholeWarp, last, 31 - __clz(lanes));
-    if (Lane() == 0) shared.last_start[thread / kWarpSize] = lanes != 0 ? of_warp : 0;
+    if (Lane() == 0) shared.last_start[Warp()] = lanes != 0 ? of_warp : 0;
     __syncthreads();
-    for (int warp = 0; warp < thread / kWarpSize; ++warp) {
+    for (int warp = 0; warp < Warp(); ++warp) {
       line_start = Max(line_start, shared.last_start[warp]);
     }
     if (earlier != 0) line_start = of_earlier_lane;
@@ -182,42 +187,16 @@ __device__ __forceinline__ void ChainPack(const Op& op, Record<typename Op::Stat
   if (Lane() == 0) shared.tiles = tiles;
 }
 
-// Reports the first overflow of each line among the thread's.
-__device__ __forceinline__ void ReportOverflows(const ScanPlan& plan, const Pack& pack,
-                                                const PackShare& share, uint64_t overflows) {
-  const LineSequence sequence(plan);
-  while (overflows != 0) {
-    const int i = __ffsll(overflows) - 1;
-    const int64_t element = pack.start + share.begin + i;
-    const int64_t line = sequence.Holding(element, pack.first, pack.first + pack.lines);
-    plan.ReportOverflow(plan.LineWithId(sequence.Id(line)), element - sequence.Start(line));
-    const int64_t rest = i + sequence.Start(line + 1) - element;
-    overflows = rest < 64 ? overflows >> rest << rest : 0;
-  }
-}
-
-// For each line that ends in the pack: takes its last result as its total, and sees to the next
-// line's initial value. Exclusive results are stored one place on, so it replaces that last one.
+// For lines of one length, of at least a leaf. Longer ones get more threads.
 template <class Op, class Hot>
-__device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, const Pack& pack,
-                                           const RowStage<Op, Hot>& stage) {
-  const LineSequence sequence(plan);
-  Carry<Op> initial = FreshCarry(op, plan, pack.line.id);
-  if (threadIdx.x == 0 && pack.at == 0) BeginLine(op, plan, pack.line, initial);
-  const int64_t closed = pack.closed ? pack.lines : pack.lines - 1;
-  for (int64_t i = threadIdx.x; i < closed; i += kTileThreads) {
-    const int64_t end = sequence.Start(pack.first + i + 1);
-    if (end == sequence.Start(pack.first + i)) continue;
-    const auto last = static_cast<int>(end - pack.start - 1);
-    if (plan.totals.data != nullptr) stage.StoreTotal(last, sequence.Id(pack.first + i));
-    if (plan.shift == 0 || i + 1 == pack.lines) continue;
-    const int64_t next = sequence.Id(pack.first + i + 1);
-    if (plan.init.step != 0) initial = FreshCarry(op, plan, next);
-    if (plan.extra == 0) {
-      stage.WriteResult(op, last, initial.running);
-    } else {
-      BeginLine(op, plan, plan.LocateStrand(next), initial);
-    }
+__device__ __forceinline__ void FetchCoefficients(const ScanPlan& plan, const Pack& pack,
+                                                  const RowStage<Op, Hot>& stage) {
+  const PackLines lines(plan, pack);
+  const auto length = static_cast<int>(plan.length);
+  const int bits = 31 - __clz(Min(length / kCoefficientsForEachThread, kTileThreads));
+  for (int i = threadIdx.x >> bits; i < lines.count(); i += kTileThreads >> bits) {
+    stage.LoadCoefficients(plan.LocateStrand(lines.Id(i)), i * length,
+                           threadIdx.x & ((1 << bits) - 1), 1 << bits);
   }
 }
 
@@ -226,7 +205,8 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
 template <class Op, class Hot>
 __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
     PackKernel(const Op op, const __grid_constant__ ScanPlan plan, const Formats formats,
-               const Pack* listed, Record<typename Op::State>* records, int ahead) {
+               const Pack* listed, Record<typename Op::State>* records, int ahead,
+               bool coefficients_follow) {
   __shared__ PackShared<Op> shared;
   RowStage<Op, Hot> stage(plan, formats, SharedAddress(DynamicShared()));
   const auto thread = static_cast<int>(threadIdx.x);
@@ -239,9 +219,10 @@ __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
   __syncthreads();
   const Pack& pack = shared.pack;
   if (pack.size == 0) return;
-  stage.StartLoad(pack.line, pack.at, 0, pack.size);
+  stage.StartLoad(pack.line, pack.at, 0, pack.size, coefficients_follow);
   if (thread == 0 && ahead != 0 && pack.start + ahead + pack.size <= plan.strands * plan.length)
-    stage.Prefetch(pack.line, pack.at + ahead, pack.size);
+    stage.Prefetch(pack.line, pack.at + ahead, pack.size, coefficients_follow);
+  if (TakesCoefficients<Op> && !coefficients_follow) FetchCoefficients(plan, pack, stage);
   const PackShare share = FindShare(plan, shared);
   const auto index_at = [&](int element, int line_start) {
     return IndexCounter{
@@ -259,7 +240,7 @@ __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
                     index_at(share.last_leaf, line_start)),
                shared);
     if (pack.at > 0 || !pack.closed) {
-      if (thread < kWarpSize) ChainPack(op, records, shared);
+      if (Warp() == 0) ChainPack(op, records, shared);
       __syncthreads();
     }
     if (share.begin < share.end) {
@@ -278,25 +259,32 @@ __global__ void __launch_bounds__(kTileThreads, kBlocksToHold<Op, Hot>)
   const uint64_t overflows =
       Walk(op, stage, carry, share.begin, share.end, index_at(share.begin, share.line_start),
            Starts<Op>{share.starts, shared.seed, plan.IndexAt(pack.line, 0)});
-  if (Checks<Op> && plan.overflow != nullptr) ReportOverflows(plan, pack, share, overflows);
+  if (Checks<Op> && plan.overflow != nullptr) ReportOverflows(plan, pack, share.begin, overflows);
   __syncthreads();
 
-  if (plan.totals.data != nullptr || plan.shift != 0) {
+  if (plan.totals.data != nullptr || plan.shift > plan.extra) {
     CloseLines(op, plan, pack, stage);
     __syncthreads();
   }
-  if (plan.extra != 0) return stage.StoreApart(pack.line, pack.size);
+  if (plan.extra != 0) return StoreApart(op, plan, pack, stage, shared.initials);
   stage.Store(pack.line, pack.at, 0, pack.closed ? pack.size - plan.shift : pack.size);
 }
 
-// Whether consecutive lines lie end to end in every operand, and a pack can start them.
+// Whether each of the operand's strands, of this length, follows the one before.
+inline bool LieEndToEnd(const ScanPlan& plan, const Operand& operand, int64_t length) {
+  int64_t stride = (plan.reverse ? -operand.step : operand.step) * length;
+  for (int axis = plan.strand_extents.rank - 1; axis >= 0; --axis) {
+    if (operand.strides[axis] != stride) return false;
+    stride *= plan.strand_extents.of[axis];
+  }
+  return true;
+}
+
+// Whether consecutive lines lie end to end, and a pack can start them.
 template <class Op>
 bool LinesCanShareAPack(const ScanPlan& plan) {
-  const auto end_to_end = [&](const Operand& operand, int64_t length) {
-    return plan.strand_extents.rank == 0 ||
-           operand.strides[0] == (plan.reverse ? -operand.step : operand.step) * length;
-  };
   const bool even = plan.offsets == nullptr;
+  const int64_t slots = plan.length + plan.extra * plan.segments;
   // In reverse, the first index depends on the line's length.
   const bool same_first_index = even || plan.index_step > 0;
   // The lowest line reports an `init` that does not fit, but a pack only looks at its first.
@@ -304,15 +292,17 @@ bool LinesCanShareAPack(const ScanPlan& plan) {
                            plan.shift != plan.extra && (plan.reverse || plan.init.step != 0);
   // A thread that has several lines starts them all alike.
   const bool can_start = plan.init.step == 0 || (even && plan.length > kLeafSize);
-  return plan.carry_in == nullptr && plan.carry_out == nullptr && plan.strand_extents.rank <= 1 &&
-         (even || (plan.inner == 1 && plan.extra == 0)) && can_start && same_first_index &&
-         !checks_init && end_to_end(plan.input, plan.length) &&
-         end_to_end(plan.coefficients, plan.length) &&
-         end_to_end(plan.output, plan.length + plan.extra) &&
-         end_to_end(plan.indices, plan.length + plan.extra);
+  // Other coefficients, such as one for each line, are fetched line by line.
+  const bool can_load =
+      LieEndToEnd(plan, plan.coefficients, plan.length) ||
+      (even && plan.length >= kLeafSize && RowStageBytes(plan) <= kFetchingPackBytes);
+  return plan.carry_in == nullptr && plan.carry_out == nullptr && (even || plan.inner == 1) &&
+         can_start && can_load && same_first_index && !checks_init &&
+         LieEndToEnd(plan, plan.input, plan.length) && LieEndToEnd(plan, plan.output, slots) &&
+         LieEndToEnd(plan, plan.indices, slots);
 }
 
-// Scans every line that is not empty. Without offsets, lines must fit a tile.
+// Without offsets, lines must fit a tile.
 template <class Hot, class Op>
 absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& environment) {
   using Records = Record<typename Op::State>;
@@ -331,9 +321,14 @@ absl::Status LaunchPacks(const Op& op, const ScanPlan& plan, const Environment& 
   const int64_t whole_tiles = plan.length > kTileSize ? elements / kTileSize : 0;
   UPSWEEP_ASSIGN_OR_RETURN(const Buffer records,
                            Buffer::Filled(whole_tiles * sizeof(Records), 0, environment));
+  if (plan.offsets != nullptr && (plan.totals.data != nullptr || plan.extra != 0)) {
+    UPSWEEP_RETURN_IF_ERROR(Launch(EmptyLinesKernel<Op>,
+                                   {CeilDiv<int64_t>(plan.lines(), kTileThreads), kTileThreads},
+                                   environment, op, plan));
+  }
   return Launch(PackKernel<Op, Hot>, {packs, kTileThreads, RowStageBytes(plan)}, environment, op,
                 plan, Formats::Of(plan), list.data<const Pack>(), records.data<Records>(),
-                TilesAhead(plan) * kTileSize);
+                TilesAhead(plan) * kTileSize, LieEndToEnd(plan, plan.coefficients, plan.length));
 }
 
 }  // namespace upsweep::kernels::cuda

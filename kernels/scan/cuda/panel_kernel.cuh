@@ -42,6 +42,8 @@ struct PanelLayout {
   int spare_slots;
   // How many tiles a part looks back. That is at most `leaves`, and reaches an earlier block.
   int window;
+  // Of strand 0, if there are no offsets.
+  Line first;
 };
 
 struct Part {
@@ -57,30 +59,33 @@ struct Part {
   int64_t record;
 };
 
-__device__ __forceinline__ Part FindPart(const ScanPlan& plan, const PanelLayout& layout,
-                                         int64_t number) {
+// The block can load nothing until this is done.
+__device__ __forceinline__ void FindPart(const ScanPlan& plan, const PanelLayout& layout,
+                                         int64_t number, Part& part) {
   const int64_t slot = Quotient(number, plan.strands);
   const int64_t strand = number - slot * plan.strands;
-  if (slot >= layout.slots) return {};
-  int64_t segment = 0;
   int64_t ordinal = slot;
-  if (plan.offsets != nullptr) {
+  int64_t length = plan.length;
+  if (plan.offsets == nullptr) {
+    part.line = plan.Moved(layout.first, strand);
+    part.record = number;
+  } else {
     const auto first_slot = [&](int64_t s) {
       return (plan.offsets[s] >> layout.slot_bits) + s * layout.spare_slots;
     };
-    segment = LastAtMost(int64_t{0}, plan.segments, slot, first_slot);
+    const int64_t segment = LastAtMost(int64_t{0}, plan.segments, slot, first_slot);
     ordinal -= first_slot(segment);
+    part.line = plan.Locate(strand, segment);
+    part.record = ((plan.offsets[segment] >> layout.part_bits) + ordinal) * plan.strands + strand;
+    length = part.line.length;
   }
-  const Line line = plan.Locate(strand, segment);
-  const auto entry = static_cast<int>(plan.position % kTileSize);
-  const int64_t from_tile = (ordinal + (entry >> layout.part_bits)) << layout.part_bits;
-  if (line.length <= kShortLine || from_tile - entry >= line.length) return {};
-  return {line,
-          from_tile - entry,
-          static_cast<int>(Min<int64_t>(from_tile / kTileSize, layout.window + 1)),
-          static_cast<int16_t>(from_tile % kTileSize >> layout.part_bits),
-          ordinal > 0 && from_tile - entry + (1 << layout.part_bits) < line.length,
-          ((plan.SegmentStart(segment) >> layout.part_bits) + ordinal) * plan.strands + strand};
+  const uint32_t entry = static_cast<uint32_t>(plan.position) % kTileSize;
+  const uint64_t from_tile = (ordinal + (entry >> layout.part_bits)) << layout.part_bits;
+  const int64_t at = part.at = static_cast<int64_t>(from_tile) - entry;
+  part.tile = static_cast<int>(Min<uint64_t>(from_tile / kTileSize, layout.window + 1));
+  part.in_tile = static_cast<int16_t>(from_tile % kTileSize >> layout.part_bits);
+  part.is_inner = ordinal > 0 && at + (1 << layout.part_bits) < length;
+  if (slot >= layout.slots || length <= kShortLine || at >= length) part = {};
 }
 
 template <class Op>
@@ -187,7 +192,7 @@ __global__ void __launch_bounds__(kPanelThreads, kPanelBlocks<Op, Hot>)
   auto* joints = reinterpret_cast<Joint<Op>*>(DynamicShared() + layout.stage.bytes);
   const int k = layout.by_lines.Quotient(threadIdx.x);
   const int n = threadIdx.x - k * layout.lines;
-  if (k == 0) shared.parts[n] = FindPart(plan, layout, int64_t{blockIdx.x} * layout.lines + n);
+  if (k == 0) FindPart(plan, layout, int64_t{blockIdx.x} * layout.lines + n, shared.parts[n]);
   const Part& part = shared.parts[n];
   if (!__syncthreads_or(k == 0 && part.line.length > 0)) return;
   const auto own_leaf = [&] {
@@ -248,7 +253,8 @@ inline PanelLayout LayOutPanels(const ScanPlan& plan, int most_bytes) {
       .leaves = leaves,
       .part_bits = part_bits,
       .slots = CeilDiv<int64_t>(entry + plan.length, 1 << part_bits),
-      .window = static_cast<int>(std::clamp<int64_t>(kTilesInFlight / plan.strands, 1, leaves))};
+      .window = static_cast<int>(std::clamp<int64_t>(kTilesInFlight / plan.strands, 1, leaves)),
+      .first = plan.LocateStrand(0)};
   if (plan.offsets == nullptr) return layout;
   // A segment of over kShortLine elements has a whole slot of this size for each of its parts.
   const int short_bits = std::min(part_bits - 1, std::countr_zero<unsigned>(kShortLine));

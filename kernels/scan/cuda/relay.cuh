@@ -170,7 +170,7 @@ __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::St
   static_assert(kTurn <= 2 * kLookBackTiles, "a last turn would read past the records");
   auto* all_links = reinterpret_cast<Link*>(DynamicShared());
   auto* batons = reinterpret_cast<Baton<State>*>(all_links + kRelayWarps * kTurn);
-  const uint32_t warp = threadIdx.x / kWarpSize;
+  const uint32_t warp = Warp();
   if (Lane() == 0) batons[warp].Clear();
   if (threadIdx.x == 0 && lines == 1) atomicExch(records.place, Place());
   __syncthreads();

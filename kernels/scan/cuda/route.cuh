@@ -80,7 +80,7 @@ inline Formats LeafFormats(const ScanPlan& plan) {
 inline int LeafBytes(const ScanPlan& plan) {
   const Formats formats = LeafFormats(plan);
   return kLeafSize *
-         (formats.cell_size + (plan.coefficients.data != nullptr ? formats.coefficients.size : 0));
+         (formats.cell_size + (plan.coefficients.step != 0 ? formats.coefficients.size : 0));
 }
 
 struct LeafLayout {
@@ -94,7 +94,8 @@ struct LeafLayout {
   // Whether any thread moves another's elements.
   bool is_shared;
   bool writes_in_place;
-  // In bytes: from one of a thread's cells to the next, and where the coefficients' start.
+  // In bytes: from one of a thread's cells to the next, and where the coefficients' start. One
+  // cell holds a coefficient that is the same all along the line.
   int pitch;
   int coefficient_pitch;
   int coefficients_start;
@@ -164,11 +165,13 @@ inline LeafLayout LayOutLeaves(const ScanPlan& plan, int lines, int threads, int
     return layout.block_threads() * cell_size + (row < 128 ? CeilDiv(row, 4) * 4 : 0);
   };
   layout.pitch = pitch(formats.cell_size, layout.input, layout.output);
-  layout.coefficient_pitch = pitch(coefficient_size, layout.coefficients, layout.coefficients);
+  const int coefficient_row = pitch(coefficient_size, layout.coefficients, layout.coefficients);
+  layout.coefficient_pitch = plan.coefficients.step != 0 ? coefficient_row : 0;
   // Threads read and write whole batches.
   const int rows = CeilDiv(capacity, 8) * 8;
   layout.coefficients_start = rows * layout.pitch;
-  layout.bytes = rows * (layout.pitch + layout.coefficient_pitch);
+  layout.bytes = layout.coefficients_start +
+                 CeilDiv(std::max(rows * layout.coefficient_pitch, coefficient_row), 16) * 16;
   return layout;
 }
 

@@ -32,6 +32,12 @@ inline int TilesAhead(const ScanPlan& plan) {
   return kPrefetchBytes / kTileSize / bytes;
 }
 
+// A result as it is staged.
+struct StagedResult {
+  uint64_t bits;
+  int32_t index;
+};
+
 // A plane of values and, if the scan has coefficients or indices, a second for those. Indices must
 // fit 32 bits.
 template <class Op, class Hot>
@@ -57,19 +63,21 @@ class RowStage {
   }
 
   // Asks the L2 cache for `count` elements from position `at` on, which a later block will load.
-  __device__ __forceinline__ void Prefetch(const Line& line, int64_t at, int count) const {
+  __device__ __forceinline__ void Prefetch(const Line& line, int64_t at, int count,
+                                           bool with_coefficients = true) const {
     const auto ask = [&](const Operand& operand, int size, int64_t first) {
       if (operand.step != 1 && operand.step != -1) return;
       Cursor(operand, size, first + (operand.step > 0 ? at : 1 - count - at))
           .PrefetchRun(count * size);
     };
     ask(plan_.input, formats_.input.size, line.input);
-    if constexpr (TakesCoefficients<Op>)
+    if (TakesCoefficients<Op> && with_coefficients)
       ask(plan_.coefficients, formats_.coefficients.size, line.coefficients);
   }
 
   // Each warp moves the elements in [begin, end) of its own group. Element 0 is at position `at`.
-  __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end) {
+  __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end,
+                                            bool with_coefficients = true) {
     const int group = ClipToGroup(at, begin, end);
     if (begin >= end) return;
     turns_values_ = values_.From(group).Load(plan_.input, formats_.input.size,
@@ -80,11 +88,36 @@ class RowStage {
                        line.output + (at + Lane() * kLeafSize) * plan_.output.step);
     }
     if constexpr (TakesCoefficients<Op>) {
-      if (plan_.coefficients.data == nullptr) return;
+      if (plan_.coefficients.data == nullptr || !with_coefficients) return;
+      if (plan_.coefficients.step == 0)
+        return second_.From(group).Fill(plan_.coefficients, line.coefficients);
       turns_second_ =
           second_.From(group).Load(plan_.coefficients, formats_.coefficients.size,
                                    line.coefficients + at * plan_.coefficients.step, begin, end);
     }
+  }
+
+  // For coefficients that StartLoad has left out: one thread loads every `stride`-th of a line's,
+  // from position `at` on. The line starts at cell `start`.
+  __device__ __forceinline__ void LoadCoefficients(const Line& line, int start, int at,
+                                                   int stride) const {
+    VisitSize(formats_.coefficients.size, [&]<class T>(T) {
+      constexpr int kRound = 8;
+      const Operand& operand = plan_.coefficients;
+      const int end = start + static_cast<int>(line.length);
+      Cursor from(operand, sizeof(T), line.coefficients + at * operand.step, stride);
+      UPSWEEP_NO_UNROLL
+      for (int first = start + at; first < end; first += kRound * stride) {
+        T round[kRound];
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kRound; ++i, from.Advance())
+          round[i] = from.GetIf<T>(first + i * stride < end);
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kRound; ++i) {
+          if (first + i * stride < end) second_.At<T>(first + i * stride).Set(round[i]);
+        }
+      }
+    });
   }
 
   // Others see the warp's elements after a barrier.
@@ -125,23 +158,25 @@ class RowStage {
     }
   }
 
-  // For whole lines of one length, each of which leaves a place for its initial value.
-  __device__ __forceinline__ void StoreApart(const Line& first, int end) const {
-    int64_t at = 0;
-    int begin = 0;
-    const int group = ClipToGroup(at, begin, end);
-    if (begin >= end || plan_.output.data == nullptr) return;
-    const uint32_t reciprocal = (1U << 31) / static_cast<uint32_t>(plan_.length) + 1;
-    const auto skipped = [=](int cell) { return 1 + __umulhi(2 * (group + cell), reciprocal); };
+  // Calls visit(store), where store(cell, is_initial, initial) writes the cell's result or the
+  // initial one: first to the line's `slot`, and then to every 32nd after it.
+  template <class Visit>
+  __device__ __forceinline__ void StoreSlots(const Line& line, int64_t slot,
+                                             const Visit& visit) const {
     VisitSize(formats_.output.size, [&]<class T>(T) {
-      values_.From(group).template StoreElements<T, T>(
-          plan_.output, first.output + at * plan_.output.step, 0, end, skipped);
+      Cursor output(plan_.output, sizeof(T), line.output + slot * plan_.output.step, kWarpSize);
+      Cursor indices(plan_.indices, sizeof(int64_t), line.indices + slot * plan_.indices.step,
+                     kWarpSize);
+      visit([&](int cell, bool is_initial, const StagedResult& initial) {
+        const T staged = values_.At<T>(cell).Get();
+        output.Set(is_initial ? static_cast<T>(initial.bits) : staged);
+        output.Advance();
+        if (!Indexes<Op> || plan_.indices.data == nullptr) return;
+        const auto index = second_.At<int32_t>(cell).Get();
+        indices.Set(int64_t{is_initial ? initial.index : index});
+        indices.Advance();
+      });
     });
-    if constexpr (Indexes<Op>) {
-      if (plan_.indices.data == nullptr) return;
-      second_.From(group).template StoreElements<int32_t, int64_t>(
-          plan_.indices, first.indices + at * plan_.indices.step, 0, end, skipped);
-    }
   }
 
   template <class Values>
@@ -160,13 +195,18 @@ class RowStage {
     second_.At<int32_t>(at).Set(static_cast<int32_t>(index));
   }
 
-  __device__ __forceinline__ void WriteResult(const Op& op, int at,
-                                              const typename Op::State& state) const {
-    Encode(formats_.output, {op.Finish(state)},
-           [&]<class T>(T(&elements)[1]) { values_.At<T>(at).Set(*elements); });
-    if constexpr (Indexes<Op>) {
-      if (plan_.indices.data != nullptr) WriteIndex(at, op.Index(state));
-    }
+  __device__ __forceinline__ StagedResult ResultOf(const Op& op,
+                                                   const typename Op::State& state) const {
+    StagedResult result{};
+    Encode(formats_.output, {op.Finish(state)}, [&](auto& elements) { result.bits = *elements; });
+    if constexpr (Indexes<Op>) result.index = static_cast<int32_t>(op.Index(state));
+    return result;
+  }
+
+  __device__ __forceinline__ void WriteResult(int at, StagedResult result) const {
+    VisitSize(formats_.output.size,
+              [&]<class T>(T) { values_.At<T>(at).Set(static_cast<T>(result.bits)); });
+    if (Indexes<Op> && plan_.indices.data != nullptr) WriteIndex(at, result.index);
   }
 
   // Takes a staged result as a line's total.

@@ -36,12 +36,7 @@ absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& e
   const bool rows = CanStageRows<Op>(plan, limits);
   if (rows && !ragged && plan.length > kTileSize / 2)
     return LaunchTiles<Hot>(op, plan, limits, environment);
-  if (rows && LinesCanShareAPack<Op>(plan)) {
-    UPSWEEP_RETURN_IF_ERROR(LaunchPacks<Hot>(op, plan, environment));
-    // Empty lines have nothing but a total.
-    if (!ragged || plan.totals.data == nullptr) return absl::OkStatus();
-    return LaunchLines(op, plan, 0, limits, environment);
-  }
+  if (rows && LinesCanShareAPack<Op>(plan)) return LaunchPacks<Hot>(op, plan, environment);
   if (SuitsShortKernel(plan)) return LaunchShortLines(op, plan, environment);
   const bool many_columns = ColumnsOf(plan) >= kWarpSize / 2 &&
                             plan.strands >= int64_t{kColumnsToFill} * limits.multiprocessors;

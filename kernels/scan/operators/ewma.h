@@ -14,6 +14,7 @@ namespace upsweep::kernels {
 class Ewma {
  public:
   using Value = double;
+  using HotTypes = TypeList<BFloat16, Float16>;
 
   struct State {
     double mean;    // had the line started with this run; NaN if the run is all gaps
