@@ -46,9 +46,11 @@ const char* UpsweepScan(int64_t threads, int64_t op, int64_t dtype, int64_t rank
 }
 
 // Even bins over [0, top]. For each channel, `counts` has `bins` words and `rest` has bins + 5.
+// Weights, if there are any, go with one channel.
 const char* UpsweepHistogram(int64_t threads, int64_t dtype, const void* input, int64_t pixels,
                              int64_t channels, int64_t bins, int64_t top, int64_t* counts,
-                             int64_t* rest) {
+                             int64_t* rest, int64_t weights_dtype, const void* weights,
+                             double* sums) {
   std::vector<kernels::HistogramTarget> targets;
   for (int64_t channel = 0; channel < channels; ++channel, rest += bins + 5) {
     targets.push_back(
@@ -57,11 +59,13 @@ const char* UpsweepHistogram(int64_t threads, int64_t dtype, const void* input, 
          .edges = reinterpret_cast<double*>(rest),
          .counts = counts + channel * bins,
          .outliers = rest + bins + 1,
+         .weight_sums = sums,
          .collapse = reinterpret_cast<uint64_t*>(rest + bins + 4)});
   }
-  return Result(kernels::Histogram(
-      {}, {{input, static_cast<DType>(dtype), {pixels, channels}}, std::nullopt, targets},
-      EnvironmentOf(threads)));
+  kernels::HistogramOperands operands{
+      .input = {input, static_cast<DType>(dtype), {pixels, channels}}, .targets = targets};
+  if (weights != nullptr) operands.weights = {weights, static_cast<DType>(weights_dtype), {pixels}};
+  return Result(kernels::Histogram({}, operands, EnvironmentOf(threads)));
 }
 
 #if UPSWEEP_HAS_CUDA

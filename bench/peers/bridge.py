@@ -9,7 +9,7 @@ Tensor = Any
 
 # The numbers of kernels::Operator and kernels::DType.
 OPERATORS = {"sum": 0, "prod": 1, "max": 3, "logsumexp": 4, "recurrence": 5}
-DTYPES = {"torch.uint8": 5, "torch.bfloat16": 10, "torch.float32": 11}
+DTYPES = {"torch.uint8": 5, "torch.bfloat16": 10, "torch.float32": 11, "torch.float64": 12}
 
 _library: ctypes.CDLL
 
@@ -63,11 +63,17 @@ def scan(
 
 
 def histogram(
-    pixels: Tensor, top: int, counts: Tensor, rest: Tensor, threads: int = 1
+    pixels: Tensor,
+    top: int,
+    counts: Tensor,
+    rest: Tensor,
+    threads: int = 1,
+    *,
+    weights: Tensor = None,
+    sums: Tensor = None,
 ) -> Callable[[], None]:
     """`pixels` is (n, channels), `counts` (channels, bins), and `rest` (channels, bins + 5)."""
     where = 0 if pixels.is_cuda else threads
-    bins = counts.shape[1]
-    return bind(
-        "UpsweepHistogram", where, dtype_of(pixels), pixels, *pixels.shape, bins, top, counts, rest
-    )
+    samples = (dtype_of(pixels), pixels, *pixels.shape)
+    weighing = (0 if weights is None else dtype_of(weights), weights, sums)
+    return bind("UpsweepHistogram", where, *samples, counts.shape[1], top, counts, rest, *weighing)

@@ -49,6 +49,22 @@ def time_peers(row: Row, pixels: Tensor, bins: int, top: int) -> None:
     row.peers["CuPy"] = gpu.seconds(lambda: [cupy.histogram(a, bins, (0, top)) for a in arrays])
 
 
+def measure_weighted(table: str, name: str, dtype: str, bins: int, with_peers: bool) -> Row:
+    x = f32_samples("uniform")[: GIB // 8]
+    weights = torch.randn(len(x), dtype=getattr(torch, dtype), device="cuda")
+    counts = torch.empty(1, bins, dtype=torch.int64, device="cuda")
+    rest = torch.empty(bins + 5, dtype=torch.int64, device="cuda")
+    sums = torch.empty(bins, dtype=torch.float64, device="cuda")
+    call = bridge.histogram(x, 1, counts, rest, weights=weights, sums=sums)
+    row = gpu.measure(table, name, call, x, weights)
+    numbers = (x[:, 0] * bins).long().clamp_(max=bins - 1)
+    if not torch.allclose(sums, torch.bincount(numbers, weights.double(), bins), atol=1e-6):
+        raise AssertionError(f"{name}: wrong sums")
+    if with_peers:
+        row.peers["PyTorch"] = gpu.seconds(lambda: torch.bincount(numbers, weights, bins))
+    return row
+
+
 def run(wanted: Wanted, with_peers: bool) -> Iterator[Row]:
     def rows(table: str, name: str, pixels: Tensor, bins: int, top: int) -> Row:
         row = measure(table, name, pixels, bins, top)
@@ -60,6 +76,10 @@ def run(wanted: Wanted, with_peers: bool) -> Iterator[Row]:
         for kind in ("uniform", "normal", "all equal"):
             if wanted("histogram float32", name := f"{bins} bins, {kind}"):
                 yield rows("histogram float32", name, f32_samples(kind), bins, 1)
+    for dtype in ("float32", "float64"):
+        for bins in (16, 256, 4096):
+            if wanted(table := "histogram with weights", name := f"{bins} bins, {dtype} weights"):
+                yield measure_weighted(table, name, dtype, bins, with_peers)
     for channels in (1, 3, 4):
         if wanted("histogram uint8", name := f"256 bins, channels: {channels}"):
             shape = (GIB // channels, channels)

@@ -24,6 +24,8 @@ hardware, the method and a summary.
   `associative_scan`, and its indices are 32-bit.
 - "CUB, run to run" is CUB's mode that gives the same bits on each run. For ragged sums CUB scans
   by key, and making the keys is not timed.
+- Weights go with 2^27 f32 samples. PyTorch's `bincount` is given their bins, and its sums
+  are not exact.
 """
 
 

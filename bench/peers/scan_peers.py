@@ -74,5 +74,7 @@ def time_all(row: Row, op: str, x: Tensor, axis: int, a: Tensor, compiled: Any) 
     if op in CUPY and x.dtype == torch.float32:
         array = cupy.from_dlpack(x)
         row.peers["CuPy"] = gpu.seconds(lambda: CUPY[op](array, axis))
+    if x.dtype == torch.float64:
+        return  # By default, JAX would compute in f32.
     operands = jax.dlpack.from_dlpack(x), jax.dlpack.from_dlpack(x if a is None else a)
     row.peers["JAX"] = gpu.seconds(lambda: compiled(*operands))

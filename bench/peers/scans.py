@@ -36,6 +36,8 @@ WORK = [
     ("prod", "float32"),
     ("recurrence", "float32"),
     ("logsumexp", "float32"),
+    ("logsumexp", "bfloat16"),
+    ("logsumexp", "float64"),
 ]
 
 
