@@ -75,7 +75,8 @@ template <class Op>
 concept Lifts = requires(const Op op, Element<typename Op::Value> e) { op.Lift(e); };
 
 // For an operator that nests, but only needs to for part of its State: Renest(nested, running,
-// element) is `nested`, with the rest made in one step from the last result and the element.
+// element) is `nested`, with the rest made in one step from the last result and the element. A
+// shortcut needs its own, and SuitsNested(state) then stands for Suits(state) on the four levels.
 template <class Op>
 concept Renests = requires { &Op::Renest; };
 
@@ -119,6 +120,18 @@ concept Checks = requires(const Op op, typename Op::State s, Element<typename Op
 // If the operator has Settle(state), that is then applied to the State, unless Advance made it.
 template <class Op>
 concept HasShortcut = requires(const Op op) { op.Shortcut(); };
+
+// Its shortcut differs only by not checking, so a fold can always take it.
+template <class Op>
+concept OnlySkipsChecks = Op::kOnlySkipsChecks;
+
+// It then needs no Suits(element).
+template <class Op>
+concept SuitsAnyElement = Op::kSuitsAnyElement || OnlySkipsChecks<Op>;
+
+// For an operator that selects: a State that suits still does after any of the shortcut's steps.
+template <class Op>
+concept StaysSuited = Op::kStaysSuited;
 
 // Its shortcut's Advance suits every element.
 template <class Op>

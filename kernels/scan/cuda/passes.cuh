@@ -68,11 +68,15 @@ struct Batch {
   template <class... State>
   __device__ __forceinline__ bool SuitsShortcut(const Op& op, bool suits,
                                                 const State&... states) const {
-    if constexpr (HasShortcut<Op>) {
-      suits &= (op.Suits(states) & ...);
-      if (Selects<Op> && !InAllActive(suits)) return false;
-      UPSWEEP_UNROLL
-      for (int i = 0; i < kBatchSize; ++i) suits &= op.Suits(At(i, 0));
+    constexpr bool kAsksStates = sizeof...(State) > 0;
+    constexpr bool kAsksElements = !SuitsAnyElement<Op>;
+    if constexpr (HasShortcut<Op> && (kAsksStates || kAsksElements)) {
+      suits = (suits & ... & op.Suits(states));
+      if constexpr (kAsksElements) {
+        if (Selects<Op> && kAsksStates && !InAllActive(suits)) return false;
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kBatchSize; ++i) suits &= op.Suits(At(i, 0));
+      }
       return InAllActive(suits);
     } else {
       return true;
@@ -111,6 +115,14 @@ __device__ __forceinline__ void Hurry(const Stage& stage, const Visit& visit) {
   });
 }
 
+// Where a State stays suited, that loop asks about it only before it starts.
+template <class Op>
+__device__ __forceinline__ bool MayHurry(const Op& op, const typename Op::State& state,
+                                         bool suits = true) {
+  if constexpr (StaysSuited<Op>) return InAllActive(suits & op.Suits(state));
+  return true;
+}
+
 // Whole leaves of the cheapest are quickest as straight code.
 template <class Op, class Stage>
 inline constexpr int kUnrolledBatches = Stage::kHasFixedTypes && !HasShortcut<Op> ? 4 : 1;
@@ -122,8 +134,10 @@ __device__ __forceinline__ typename Op::State Fold(const Op& op, const Stage& st
                                                    IndexCounter index) {
   if (begin >= end) return state;
   const bool aligned = InAllActive(begin % kBatchSize == 0);
-  const auto hurry = [&](const Batch<Op>& batch) __attribute__((always_inline)) {
-    if (!batch.SuitsShortcut(op, true, state)) return false;
+  const auto hurry = [&](const Batch<Op>& batch, bool state_suits) __attribute__((always_inline)) {
+    if (!(state_suits || OnlySkipsChecks<Op> ? batch.SuitsShortcut(op, true)
+                                             : batch.SuitsShortcut(op, true, state)))
+      return false;
     UPSWEEP_UNROLL
     for (int i = 0; i < kBatchSize; ++i)
       state = ShortcutOf(op).Append(state, batch.At(i, index.Take()));
@@ -133,13 +147,14 @@ __device__ __forceinline__ typename Op::State Fold(const Op& op, const Stage& st
   int at = begin;
   if constexpr (kHurries<Op, Stage>) {
     constexpr int kStep = kUnrolledBatches<Op, Stage> * kBatchSize;
-    if (aligned) {
+    if (aligned && MayHurry(op, state)) {
       Hurry<Op>(stage, [&](const auto& fixed, bool has_tensor) __attribute__((always_inline)) {
         UPSWEEP_NO_UNROLL
         while (at + kStep <= end) {
           UPSWEEP_UNROLL
           for (int i = 0; i < kStep; i += kBatchSize, at += kBatchSize) {
-            if (!hurry(Batch<Op>(op, fixed, {at, kBatchSize, true}, has_tensor))) return;
+            if (!hurry(Batch<Op>(op, fixed, {at, kBatchSize, true}, has_tensor), StaysSuited<Op>))
+              return;
           }
         }
       });
@@ -149,7 +164,7 @@ __device__ __forceinline__ typename Op::State Fold(const Op& op, const Stage& st
   for (; at < end; at += kBatchSize) {
     const int count = Min(end - at, kBatchSize);
     const Batch<Op> batch(op, stage, {at, count, aligned}, HasTensor(stage));
-    if (count == kBatchSize && hurry(batch)) continue;
+    if (count == kBatchSize && hurry(batch, false)) continue;
     UPSWEEP_UNROLL
     for (int i = 0; i < kBatchSize; ++i) {
       const typename Op::State before = state;
@@ -197,13 +212,16 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
   const auto suits = [&](const Batch<Op>& batch) __attribute__((always_inline)) {
     if constexpr (kAlwaysSuits) {
       return true;
-    } else if constexpr (Nests<Op>) {
+    } else if constexpr (Renests<Op>) {
       // `running` has the rest of each.
       const auto part = [&](const auto& state) { return op.SuitsNested(state); };
       return batch.SuitsShortcut(op,
                                  seed_suits & part(carry.tiles) & part(carry.groups) &
                                      part(carry.leaves) & part(carry.leaf),
                                  carry.running);
+    } else if constexpr (Nests<Op>) {
+      return batch.SuitsShortcut(op, seed_suits, carry.tiles, carry.groups, carry.leaves,
+                                 carry.leaf);
     } else if constexpr (kFolds && !Selects<Op>) {
       return batch.SuitsShortcut(op, seed_suits, carry.running, carry.leaf);
     } else {
@@ -239,7 +257,8 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
     // A line that starts with a batch does not spoil it.
     constexpr uint32_t kInsides = 0xfefefefe;
     static_assert(kBatchSize == 8);
-    if (aligned && (!kRestarts || InAllActive((starts & kInsides) == 0))) {
+    if (aligned && (!kRestarts || InAllActive((starts & kInsides) == 0)) &&
+        MayHurry(op, carry.running, seed_suits)) {
       Hurry<Op>(stage, [&](const auto& fixed, bool has_tensor) __attribute__((always_inline)) {
         UPSWEEP_NO_UNROLL
         while (at + kStep <= end) {
@@ -247,7 +266,7 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
           for (int i = 0; i < kStep; i += kBatchSize, at += kBatchSize, starts >>= kBatchSize) {
             if ((starts & 1) != 0) restart();
             Batch<Op> batch(op, fixed, {at, kBatchSize, true}, has_tensor);
-            if (!suits(batch)) return;
+            if (!(StaysSuited<Op> ? batch.SuitsShortcut(op, true) : suits(batch))) return;
             steps(ShortcutOf(op), batch, kBatchSize, true);
             fixed.WriteValues({at, kBatchSize, true}, batch.values);
           }

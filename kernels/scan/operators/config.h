@@ -66,6 +66,7 @@ class WrappingAccumulator {
   using Value = uint64_t;
   using State = uint64_t;
   static constexpr bool kAssociates = true;
+  static constexpr bool kOnlySkipsChecks = true;
 
   explicit WrappingAccumulator(const OperatorConfig& config)
       : range_(RangeOf(config.output)),
@@ -76,7 +77,6 @@ class WrappingAccumulator {
   UPSWEEP_INLINE State Seed(Value init) const { return init; }
   UPSWEEP_INLINE Value Finish(State state) const { return state; }
   UPSWEEP_INLINE bool Fits(State state) const { return range_.Contains(state_.Exact(state)); }
-  UPSWEEP_INLINE bool Suits(const Element<Value>& /*element*/) const { return true; }
 
  protected:
   IntegerRange range_;

@@ -17,6 +17,8 @@ enum class Direction : uint8_t { kMin, kMax };
 template <class Key>
 class Extremum {
  public:
+  static constexpr bool kStaysSuited = true;
+
   struct State {
     Key key;
     int64_t index;
@@ -100,6 +102,7 @@ class FloatExtremum : public Extremum<double> {
 class IntegerExtremum : public Extremum<uint64_t> {
  public:
   using Value = uint64_t;
+  static constexpr bool kSuitsAnyElement = true;
 
   IntegerExtremum(const OperatorConfig& config, Direction direction)
       : checks_start_(!config.wrap && config.has_start) {
@@ -158,10 +161,9 @@ class IntegerExtremum : public Extremum<uint64_t> {
     uint64_t least;
   };
 
-  UPSWEEP_INLINE bool Suits(const Element<Value>& /*element*/) const { return true; }
   UPSWEEP_INLINE bool Suits(State state) const {
-    return needs_only_words_ && (state.index == kNothing || (state.key - least_word_) >> 32 == 0) &&
-           (!checks_start_ || Fits(state));
+    const bool is_word = (state.index == kNothing) | ((state.key - least_word_) >> 32 == 0);
+    return needs_only_words_ & is_word & (!checks_start_ | Fits(state));
   }
   UPSWEEP_INLINE OfWords Shortcut() const { return {flip_, least_word_}; }
 

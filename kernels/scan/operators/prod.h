@@ -58,7 +58,6 @@ class FloatProd {
 
 class IntegerProd : public WrappingAccumulator {
  public:
-  using WrappingAccumulator::Suits;
   using WrappingAccumulator::WrappingAccumulator;
 
   UPSWEEP_INLINE State Identity() const { return 1; }

@@ -38,7 +38,6 @@ class FloatSum {
 class IntegerSum : public WrappingAccumulator {
  public:
   using HotTypes = TypeList<int32_t>;
-  using WrappingAccumulator::Suits;
 
   explicit IntegerSum(const OperatorConfig& config) : WrappingAccumulator(config) {
     const IntegerRange input = RangeOf(config.input);
