@@ -92,7 +92,7 @@ UPSWEEP_INLINE void SettleEdge(const TargetPlan& plan, const EvenEdges& edges, i
   // A Real that is less or greater than the rounded edge is so against the edge itself.
   const auto rounded = static_cast<Real>(edge);
   const auto under = [&] {
-    return rounded < edge ? rounded : nextafter(rounded, static_cast<Real>(-kInfinity));
+    return rounded < edge ? rounded : std::nextafter(rounded, static_cast<Real>(-kInfinity));
   };
   // An automatic range is seldom sharp, and may have edges for each of many rows.
   if (plan.automatic ? i == 0 : !(scale(under()) < static_cast<double>(i)))

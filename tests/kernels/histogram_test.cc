@@ -11,6 +11,7 @@
 #include "tests/kernels/exact.h"
 #include "tests/kernels/histogram_case.h"
 #include "tests/kernels/scan_case.h"
+#include "upsweep/kernels/histogram/binner.h"
 
 namespace upsweep::kernels::test {
 namespace {
@@ -267,6 +268,20 @@ TEST_P(HistogramTest, SamplesOnAndBesideEveryEdgeAreInTheRightBin) {
     check(dtype, {Bins::Unit(60000)});
     for (const Range range : {Range{0, 1}, {0, 1 << 16}, {0, 1 << 18}, {-1, 1}, {0, 0x1p62}})
       check(dtype, {Bins::Even(1 << 16, range)});
+  }
+}
+
+// Otherwise each integer sample would be searched for.
+TEST(Binner, GuessesSamplesOnTheEdgesOfUnitBins) {
+  constexpr int32_t kBins = 300;
+  constexpr uint64_t kOnes = ~uint64_t{0};
+  EdgeNotes notes{kOnes, kOnes, kOnes, kOnes, kOnes};
+  std::vector<double> edges(kBins + 1);
+  const TargetPlan plan{.bins = kBins, .high = kBins, .notes = &notes, .edges = edges.data()};
+  for (int32_t i = 0; i <= kBins; ++i) SettleEdge<float>(plan, EvenEdges(plan, 0), 0, i);
+  const Binner<int16_t> binner(plan, 0);
+  for (int32_t sample = 0; sample < kBins; ++sample) {
+    ASSERT_EQ(binner.Guess(static_cast<int16_t>(sample)), sample + 1);
   }
 }
 

@@ -213,7 +213,7 @@ struct Needs {
       edges_per_row = edges_per_row || plan.edges_per_row != 0;
       int exponent = 0;
       look_sharp = look_sharp && plan.notes != nullptr && !plan.automatic && plan.low == 0 &&
-                   std::frexp(plan.high / plan.bins, &exponent) == 0.5;
+                   std::frexp(plan.high / plan.bins, &exponent) == 0.5 && exponent <= 1;
     }
   }
 

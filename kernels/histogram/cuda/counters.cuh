@@ -191,8 +191,8 @@ class WeightedCounters : public Counters {
                                               const CounterLayout& layout, const Member& member,
                                               uint32_t memory, int field)
       : Counters(plan, teams, layout, member, memory, kPlanes),
-        // An f64's last place is its field - 1, and it has 53 bits. This leaves 3 more above them.
         idle_line_(Kept(Lane() % layout.lines)),
+        // An f64's last place is its field - 1, and it has 53 bits. This leaves 3 more above them.
         base_(Clamp(field + 55 - kTopBits, kTopPlace, 2045) - kTopPlace) {}
 
   // For the first `count`. Each step is taken for all of them, so that they wait together.
