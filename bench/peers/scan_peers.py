@@ -61,7 +61,7 @@ def time_torch(row: Row, op: str, x: Tensor, axis: int) -> None:
         row.peers["PyTorch"] = gpu.seconds(lambda: TORCH[op](x, axis))
 
 
-def time_all(row: Row, op: str, x: Tensor, axis: int, a: Tensor, compiled: Any) -> None:
+def time_eager(row: Row, op: str, x: Tensor, axis: int) -> None:
     if op == "sum" and x.ndim == 1:
         out = torch.empty_like(x)
         row.peers["CUB"] = gpu.seconds(bridge.bind("CubSum", bridge.dtype_of(x), x, len(x), out))
@@ -74,7 +74,8 @@ def time_all(row: Row, op: str, x: Tensor, axis: int, a: Tensor, compiled: Any) 
     if op in CUPY and x.dtype == torch.float32:
         array = cupy.from_dlpack(x)
         row.peers["CuPy"] = gpu.seconds(lambda: CUPY[op](array, axis))
-    if x.dtype == torch.float64:
-        return  # By default, JAX would compute in f32.
+
+
+def time_jax(row: Row, x: Tensor, a: Tensor, compiled: Any) -> None:
     operands = jax.dlpack.from_dlpack(x), jax.dlpack.from_dlpack(x if a is None else a)
     row.peers["JAX"] = gpu.seconds(lambda: compiled(*operands))

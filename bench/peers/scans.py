@@ -133,13 +133,17 @@ def run(wanted: Wanted, with_peers: bool) -> Iterator[Row]:
     if compared:
         from peers import scan_peers
 
-        compiled = {c: scan_peers.compile_jax(c.op, c.shape, c.axis, c.dtype) for c in compared}
+        # By default, JAX would compute f64 in f32.
+        for_jax = [case for case in compared if case.dtype != "float64"]
+        compiled = {c: scan_peers.compile_jax(c.op, c.shape, c.axis, c.dtype) for c in for_jax}
         wait(compiled.values())
     for case in chosen:
         row, x, a = measure(case)
-        if case in compiled:
+        if case in compared:
             torch.cuda.empty_cache()
-            scan_peers.time_all(row, case.op, x, case.axis, a, compiled[case].result())
+            scan_peers.time_eager(row, case.op, x, case.axis)
+        if case in compiled:
+            scan_peers.time_jax(row, x, a, compiled[case].result())
         yield row
     for name in ("mean length 8", "mean length 256", "mean length 100000", "power-law lengths"):
         if wanted("ragged sum float32", name):
