@@ -29,7 +29,7 @@ add_executable(upsweep-kernels-test
   search_test.cc
   take_test.cc term_test.cc)
 if(UPSWEEP_CUDA)
-  target_sources(upsweep-kernels-test PRIVATE fast_math.cu fast_math_test.cc)
+  target_sources(upsweep-kernels-test PRIVATE count_layout_test.cu fast_math.cu fast_math_test.cc)
   set_source_files_properties(fast_math.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
 endif()
 target_link_libraries(upsweep-kernels-test PRIVATE upsweep_test_support)

@@ -246,6 +246,13 @@ TEST(HugeHistogramsOnGpu, OfTwoByteSamplesHaveTheCpusResults) {
   }
 }
 
+// On an H100, these are the last whose counters and edges fit shared memory together.
+TEST_P(HistogramTest, BinsThatJustFillSharedMemoryAreCountedOnce) {
+  Random random(8);
+  const Tensor samples = random.InputFor(Operator::kSum, kF32, {50'000});
+  for (const int bins : {28'888, 28'917, 28'918}) Check({samples, {{Bins::Even(bins)}}});
+}
+
 TEST_P(HistogramTest, SamplesOnAndBesideEveryEdgeAreInTheRightBin) {
   const auto check = [](DType dtype, const TargetCase& target) {
     const Tensor edges = Run(Tensor::Zeros(dtype, {0}), target).edges;

@@ -261,7 +261,10 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
   layout.threshold_bytes = caches ? CeilDiv(slots * real_size, 8) * 8 : 0;
   const int64_t slot_bytes = CeilDiv<int64_t>(slots * line_bits, 32) * 4 + 32;
   const int others = layout.threshold_bytes + least_guide + 16;
-  const auto windows = static_cast<int>(CeilDiv<int64_t>(slot_bytes, room - others - 256));
+  // Plain counters know no windows, and were chosen only because they fit.
+  const int windows = layout.kind == Kind::kPlain
+                          ? 1
+                          : static_cast<int>(CeilDiv<int64_t>(slot_bytes, room - others - 256));
   if (windows > (weighted           ? kMostWeightedWindows
                  : needs.look_sharp ? kMostSharpWindows
                                     : kMostWindows))
