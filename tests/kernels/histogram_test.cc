@@ -335,6 +335,22 @@ TEST_P(HistogramTest, ShortRowsHaveExactSumsWhateverTheSpreadOfTheirWeights) {
   }
 }
 
+// A GPU sums the weights of each value, and then finds its bin.
+TEST_P(HistogramTest, BytesInMoreBinsThanValuesHaveExactSums) {
+  Random random(4);
+  const Shape samples = {2, 110'000};
+  for (const DType dtype : {DType::kBool, DType::kI8, kU8}) {
+    const bool absolute = dtype == DType::kI8;
+    Check({random.AnyBits(dtype, {samples[0], samples[1], 2}),
+           {{.bins = Bins::Even(400, Range{-1, 99}), .channel = 0},
+            {.bins = Bins::Even(3), .channel = 1}},
+           {.absolute = absolute, .per_row = dtype != kU8},
+           Tensor::Generate(kF64, samples, [&](int64_t) {
+             return std::ldexp(random.Uniform(-1, 1), random.OneIn(500) ? 200 : 0);
+           })});
+  }
+}
+
 TEST_P(HistogramTest, BinsFollowTheEdgesAndNotAFormula) {
   EXPECT_EQ(BinOf(kF64, 0.3, 10, {0, 1}), 2);
   EXPECT_EQ(Run(Tensor::Of(kF64, {0.3}), {Bins::Even(10, Range{0, 1})}).edges[3],

@@ -55,9 +55,10 @@ __device__ __forceinline__ bool AreAllEqual(const Real (&samples)[kSize], int co
 }
 
 // find(first, slots) sets those of a few samples. All at once would take too many registers.
-template <class AnyCounters, class Batch, class Find>
+template <class AnyCounters, class Batch, class TrueSlot, class Find>
 __device__ __forceinline__ void AddInParts(const AnyCounters& counters, const Targets& all,
-                                           const Batch& batch, const Find& find) {
+                                           const Batch& batch, const TrueSlot& true_slot,
+                                           const Find& find) {
   constexpr int kPart = Min(Batch::kSize, 4);
   UPSWEEP_UNROLL
   for (int first = 0; first < Batch::kSize; first += kPart) {
@@ -69,7 +70,7 @@ __device__ __forceinline__ void AddInParts(const AnyCounters& counters, const Ta
         UPSWEEP_UNROLL
         for (int i = 0; i < kPart; ++i) elements[i] = batch.weights[first + i];
       });
-      counters.Add(batch.count - first, slots, weights);
+      counters.Add(batch.count - first, slots, weights, true_slot);
     } else {
       counters.Add(batch.count - first, slots);
     }
@@ -116,7 +117,7 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
       base + layout.guides_start + member.target_in_block * 2 * (layout.guide_cells + 2),
       plan.edges_per_row != 0 ? 0 : layout.guide_cells,
       kKind == Kind::kPlain || (kKind == Kind::kWeighted && layout.threshold_bytes != 0));
-  const bool by_value = Class::kSize == 1 && kKind == Kind::kPlain && layout.by_value;
+  const bool by_value = Class::kSize == 1 && kKind != Kind::kPacked && layout.by_value;
   if (member.works && !by_value) locator.CacheThresholds(helper, helpers);
   __syncthreads();
   if (layout.guide_cells > 0) {
@@ -153,16 +154,21 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
           plan, teams, layout.counters, member, base);
     }
   }();
+  const auto true_slot = [&](int slot) {
+    if (!by_value) return slot;
+    return Binner<float>(plan, member.row)
+        .SlotOf(LoadAs<double>(&slot, all.layout.samples.dtype, 0));
+  };
   const double closing_edge = Class::kSize == 8 ? locator.ClosingEdge() : 0;
   const auto count = [&]<class Batch>(const Batch& batch) {
     if (by_value) {
-      return AddInParts(counters, all, batch, [&](int first, auto& slots) {
+      return AddInParts(counters, all, batch, true_slot, [&](int first, auto& slots) {
         UPSWEEP_UNROLL
         for (int& slot : slots) slot = batch.words[first++] % kByteValues;
       });
     }
     if (by_table) {
-      return AddInParts(counters, all, batch, [&](int first, auto& slots) {
+      return AddInParts(counters, all, batch, true_slot, [&](int first, auto& slots) {
         UPSWEEP_UNROLL
         for (int& slot : slots)
           slot = Shared<uint16_t>(table + 2 * (batch.words[first++] & 0xffff)).Get();
@@ -177,7 +183,7 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
         return counters.AddRun(*slot, Batch::kSize);
       }
     }
-    AddInParts(counters, all, batch,
+    AddInParts(counters, all, batch, true_slot,
                [&](int first, auto& slots) { locator.Locate(samples + first, slots); });
   };
   if (member.works) {
@@ -188,19 +194,15 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
   __syncthreads();
   if (!member.works) return;
 
-  if constexpr (kKind != Kind::kPlain) {
+  const int lines = by_value ? kByteValues : counters.slots();
+  if constexpr (kKind == Kind::kPacked) {
     counters.Flush();
+  } else if constexpr (kKind == Kind::kWeighted) {
+    counters.Flush(lines, true_slot);
   } else {
-    counters.ForLines(by_value ? kByteValues : plan.bins + kOutlierSlots,
-                      [&](int slot, uint64_t sum) {
-                        if constexpr (Class::kSize == 1) {
-                          if (by_value && sum != 0) {
-                            slot = Binner<float>(plan, member.row)
-                                       .SlotOf(LoadAs<double>(&slot, all.layout.samples.dtype, 0));
-                          }
-                        }
-                        counters.Deliver(slot, sum);
-                      });
+    counters.ForLines(lines, [&](int slot, uint64_t sum) {
+      if (sum != 0 || !by_value) counters.Deliver(true_slot(slot), sum);
+    });
   }
 }
 
@@ -232,8 +234,12 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
   const Needs needs(all);
   const bool weighted = all.of[0].exact_sums != nullptr;
   const auto size = static_cast<int>(SizeOf(samples.samples.dtype));
+  // Sums that are made by value cannot be rounded in their block, which costs much for each bin.
+  const bool values_pay =
+      weighted ? needs.slots > kByteValues && samples.row_size / needs.slots >= kWeightsForEachSlot
+               : samples.row_size >= 8 * kByteValues;
   CountLayout layout{.kind = weighted ? Kind::kWeighted : Kind::kPlain,
-                     .by_value = size == 1 && !weighted && samples.row_size >= 8 * kByteValues,
+                     .by_value = size == 1 && values_pay,
                      .weight_size = static_cast<int>(SizeOf(samples.weights.dtype))};
   const int slots = layout.by_value ? kByteValues : needs.slots;
   if (all.of[0].repeats != nullptr || samples.row_size < std::max(slots / 4, 1))
@@ -255,9 +261,10 @@ std::optional<CountLayout> LayOutCount(const Targets& all, const DeviceLimits& l
     line_bits = 1 << layout.counters.log_bits;
   }
   // With weights, thresholds are cached only where that takes no further pass.
-  const bool caches = weighted
-                          ? (plain_bytes + slots * (line_bits / 8 - 4) + 256) * all.count < room
-                          : layout.kind == Kind::kPlain && !layout.by_value;
+  const bool caches =
+      !layout.by_value &&
+      (weighted ? (plain_bytes + slots * (line_bits / 8 - 4) + 256) * all.count < room
+                : layout.kind == Kind::kPlain);
   layout.threshold_bytes = caches ? CeilDiv(slots * real_size, 8) * 8 : 0;
   const int64_t slot_bytes = CeilDiv<int64_t>(slots * line_bits, 32) * 4 + 32;
   const int others = layout.threshold_bytes + least_guide + 16;

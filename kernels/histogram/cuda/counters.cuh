@@ -59,6 +59,10 @@ class Counters {
     for (int i = 0; i < kSize; ++i) Count(i < count, slots[i]);
   }
 
+  __device__ __forceinline__ int slots() const {
+    return Min(layout_.window_size, plan_.bins + kOutlierSlots - first_slot());
+  }
+
   // Calls visit(line, count) for the member's share of the lines.
   template <class Visit>
   __device__ __forceinline__ void ForLines(int lines, const Visit& visit) const {
@@ -94,9 +98,6 @@ class Counters {
   }
 
   __device__ __forceinline__ int first_slot() const { return member_.window * layout_.window_size; }
-  __device__ __forceinline__ int slots() const {
-    return Min(layout_.window_size, plan_.bins + kOutlierSlots - first_slot());
-  }
 
   const TargetPlan& plan_;
   const Teams& teams_;
@@ -195,10 +196,12 @@ class WeightedCounters : public Counters {
         // An f64's last place is its field - 1, and it has 53 bits. This leaves 3 more above them.
         base_(Clamp(field + 55 - kTopBits, kTopPlace, 2045) - kTopPlace) {}
 
-  // For the first `count`. Each step is taken for all of them, so that they wait together.
-  template <int kSize>
+  // For the first `count`. Each step is taken for all of them, so that they wait together. Here and
+  // in Flush, true_slot(slot) is where in global memory a slot's count and sum belong.
+  template <int kSize, class TrueSlot>
   __device__ __forceinline__ void Add(int count, const int (&slots)[kSize],
-                                      const double (&weights)[kSize]) const {
+                                      const double (&weights)[kSize],
+                                      const TrueSlot& true_slot) const {
     const auto for_each = [](const auto& visit) __attribute__((always_inline)) {
       UPSWEEP_UNROLL
       for (int i = 0; i < kSize; ++i) visit(i);
@@ -261,13 +264,14 @@ class WeightedCounters : public Counters {
     for_each([&](int i) {
       const double rest = fits(i) ? rests[i] : weights[i];
       if (is_wanted(i) && (rest != 0 || digits[kLimbs][i] != 0))
-        Spill(slots[i], rest, digits[kLimbs][i]);
+        Spill(true_slot(slots[i]), rest, digits[kLimbs][i]);
     });
   }
 
-  __device__ __forceinline__ void Flush() const {
-    ForLines(slots(), [&](int line, uint64_t count) {
-      const int slot = first_slot() + line;
+  template <class TrueSlot>
+  __device__ __forceinline__ void Flush(int lines, const TrueSlot& true_slot) const {
+    ForLines(lines, [&](int line, uint64_t count) {
+      const int slot = true_slot(first_slot() + line);
       Deliver(slot, count % kClaimed);
       if (!HasSum(slot) || (count == 0 && !layout_.rounds)) return;
       Int128 digits = SumOfCopies<int32_t>(kLimbs * layout_.lines + line);

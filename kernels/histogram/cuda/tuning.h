@@ -22,6 +22,9 @@ inline constexpr int kLeastPlainTargets = 3;
 // A block with so many samples of two bytes first finds the slot of every value.
 inline constexpr int kSamplesForTable = 6 << 16;
 
+// Bytes with weights are counted by value only if a row has so many for each slot.
+inline constexpr int kWeightsForEachSlot = 256;
+
 // The most that a guide has.
 inline constexpr int kGuideCellsForEachSlot = 16;
 
