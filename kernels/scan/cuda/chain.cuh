@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "upsweep/kernels/cuda/warp.cuh"
 #include "upsweep/kernels/order.h"
 
 namespace upsweep::kernels::cuda {
@@ -74,6 +75,23 @@ __device__ __forceinline__ typename Op::State FoldInPlace(const Op& op, typename
   UPSWEEP_NO_UNROLL
   for (; count > 0; --count, joints += stride) step(*joints, Link(joints->link));
   return Settled(op, start);
+}
+
+// For an operator that associates, a whole warp folds its lanes' States into `running` together.
+// Returns what that was before the calling lane's own.
+template <Associates Op>
+__device__ __forceinline__ typename Op::State FoldAsTree(const Op& op, typename Op::State own,
+                                                         typename Op::State& running) {
+  UPSWEEP_UNROLL
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const auto earlier = Shuffle(own, Lane() - distance);
+    if (Lane() >= distance) own = op.Combine(earlier, own);
+  }
+  own = op.Combine(running, own);
+  const typename Op::State start = running;
+  running = Shuffle(own, kWarpSize - 1);
+  own = Shuffle(own, Lane() - 1);
+  return Lane() == 0 ? start : own;
 }
 
 }  // namespace upsweep::kernels::cuda

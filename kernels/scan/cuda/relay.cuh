@@ -113,20 +113,10 @@ __device__ __forceinline__ bool GuessRow(const Op& op, const Link& link, int beg
 template <class Op, class Link>
 __device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* links, int begin,
                                                       int end, typename Op::State& running) {
-  typename Op::State before = running;
   const bool in_range = Lane() >= begin && Lane() < end;
-  if constexpr (Associates<Op>) {
-    typename Op::State own = in_range ? links[Lane()] : op.Identity();
-    UPSWEEP_UNROLL
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const auto earlier = Shuffle(own, Lane() - distance);
-      if (Lane() >= distance) own = op.Combine(earlier, own);
-    }
-    own = op.Combine(running, own);
-    running = Shuffle(own, kWarpSize - 1);
-    own = Shuffle(own, Lane() - 1);
-    return Lane() == 0 ? before : own;
-  }
+  if constexpr (Associates<Op>)
+    return FoldAsTree(op, in_range ? links[Lane()] : op.Identity(), running);
+  typename Op::State before = running;
   const auto fold = [&](const auto& follow) {
     const auto step = [&](int i) {
       if (i == Lane()) before = running;

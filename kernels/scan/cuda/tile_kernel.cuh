@@ -78,7 +78,17 @@ struct TileShared {
   unsigned rest;
 };
 
-// Turns the leaves' aggregates into all three prefixes. One warp calls it.
+// What a group of the tile has had before this call.
+template <class Op>
+__device__ __forceinline__ typename Op::State CarriedLeaves(const Op& op, const ScanPlan& plan,
+                                                            const TilePlace& place, int group) {
+  if (plan.carry_in == nullptr || place.earlier != 0 || group != place.begin / kGroupSize)
+    return op.Identity();
+  return static_cast<const Carry<Op>*>(plan.carry_in)[place.line.id].leaves;
+}
+
+// Turns the leaves' aggregates into all three prefixes. One warp calls it. If the operator
+// associates, each warp has already folded its group.
 template <class Op>
 __device__ __forceinline__ void FindPrefixes(const Op& op, const ScanPlan& plan,
                                              const TileLayout& layout, uint32_t tile,
@@ -87,11 +97,8 @@ __device__ __forceinline__ void FindPrefixes(const Op& op, const ScanPlan& plan,
                                              TileShared<Op>& shared) {
   using State = typename Op::State;
   const auto* carries = earlier == 0 ? static_cast<const Carry<Op>*>(plan.carry_in) : nullptr;
-  if (Lane() < kGroupsPerTile) {
-    State leaves = op.Identity();
-    if (carries != nullptr && Lane() == plan.position % kTileSize / kGroupSize) {
-      leaves = carries[shared.place.line.id].leaves;
-    }
+  if (!Associates<Op> && Lane() < kGroupsPerTile) {
+    const State leaves = CarriedLeaves(op, plan, shared.place, Lane());
     shared.groups[Lane()].link =
         LinkOf(op, FoldInPlace(op, leaves, shared.leaves[Lane()], kLeavesPerGroup));
   }
@@ -154,8 +161,15 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocks<Op, Hot>)
   }
   stage.FinishLoad();
   __syncwarp();
-  shared.leaves[Warp()][Lane()].link =
-      LinkOf(op, FoldLeaf(op, stage, {own.line.id, plan.length}, own.OwnLeaf(), own.is_inner));
+  const typename Op::State leaf =
+      FoldLeaf(op, stage, {own.line.id, plan.length}, own.OwnLeaf(), own.is_inner);
+  if constexpr (Associates<Op>) {
+    typename Op::State group = CarriedLeaves(op, plan, own, Warp());
+    shared.leaves[Warp()][Lane()].fold = FoldAsTree(op, leaf, group);
+    if (Lane() == 0) shared.groups[Warp()].link = group;
+  } else {
+    shared.leaves[Warp()][Lane()].link = LinkOf(op, leaf);
+  }
   __syncthreads();
   if (Warp() == 0) FindPrefixes(op, plan, layout, tile, shared.place.earlier, records, shared);
   __syncthreads();
