@@ -135,12 +135,13 @@ absl::Status Scan(Operator op, const ScanOptions& options, const ScanOperands& o
   if (!IsFloat(result) && !options.wrap && operands.overflow == nullptr) {
     return Invalid("overflow: an integer scan needs the word, unless it wraps");
   }
+  const bool has_carry = operands.piece.carry_in != nullptr || operands.piece.carry_out != nullptr;
   const Accumulator accumulator =
       MakeAccumulator(op, {.input = operands.input.dtype,
                            .output = result,
                            .skip_nan = options.skip_nan,
                            .wrap = options.wrap,
-                           .needs_indices = operands.indices || operands.piece.carry_out != nullptr,
+                           .only_values = !operands.indices && !has_carry,
                            .has_start = operands.init || operands.piece.carry_in != nullptr,
                            .has_coefficients = operands.coefficients.has_value(),
                            .coefficient = options.coefficient.value_or(1),

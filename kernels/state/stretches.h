@@ -18,7 +18,6 @@ inline Accumulator AccumulatorOf(const ScanForm& form) {
                                    .output = form.output,
                                    .skip_nan = options.skip_nan,
                                    .wrap = options.wrap,
-                                   .needs_indices = true,
                                    .has_start = true,
                                    .has_coefficients = form.has_coefficients,
                                    .coefficient = options.coefficient.value_or(1),

@@ -73,7 +73,6 @@ struct Batch {
     if constexpr (HasShortcut<Op> && (kAsksStates || kAsksElements)) {
       suits = (suits & ... & op.Suits(states));
       if constexpr (kAsksElements) {
-        if (Selects<Op> && kAsksStates && !InAllActive(suits)) return false;
         UPSWEEP_UNROLL
         for (int i = 0; i < kBatchSize; ++i) suits &= op.Suits(At(i, 0));
       }

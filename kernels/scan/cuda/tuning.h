@@ -86,7 +86,7 @@ inline constexpr int kBatchSize = 8;
 // for spills: with so many threads, they reach main memory and can double its traffic.
 template <class Op, class Hot>
 inline constexpr int kBlocksToHold = Lifts<Op> ? (sizeof(typename Op::State) > 32 ? 2 : 4)
-                                     : sizeof(typename Op::State) > 16 || Selects<Op>        ? 3
+                                     : sizeof(typename Op::State) > 16 || Indexes<Op>        ? 3
                                      : sizeof(typename Op::State) > 8 || std::is_void_v<Hot> ? 4
                                                                                              : 5;
 
@@ -94,20 +94,20 @@ inline constexpr int kBlocksToHold = Lifts<Op> ? (sizeof(typename Op::State) > 3
 template <class Op, class Hot>
 inline constexpr int kPanelBlocks =
     std::max(kBlocksToHold<Op, Hot>,
-             Selects<Op> || (kHotSize<Hot> > 1 && sizeof(typename Op::State) <= 32) ? 4 : 0);
+             Indexes<Op> || (kHotSize<Hot> > 1 && sizeof(typename Op::State) <= 32) ? 4 : 0);
 
 // The tile kernel needs fewer registers, and more blocks to cover its wait for the relay.
 template <class Op, class Hot>
 inline constexpr int kTileBlocks =
     kBlocksToHold<Op, Hot> +
-    (Selects<Op> || (sizeof(typename Op::State) > 16 ? kHotSize<Hot> == 2
+    (Indexes<Op> || (sizeof(typename Op::State) > 16 ? kHotSize<Hot> == 2
                                                      : kHotSize<Hot> > 1 && !Checks<Op>)
          ? 1
          : 0);
 
 // Likewise for the smaller blocks of the short and line kernels.
 template <class Op>
-inline constexpr int kShortBlocks = Selects<Op>  ? 5
+inline constexpr int kShortBlocks = Indexes<Op>  ? 5
                                     : Checks<Op> ? 6
                                                  : 2 * kBlocksToHold<Op, void>;
 template <class Op, bool kOneLeaf>

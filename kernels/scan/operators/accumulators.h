@@ -22,7 +22,7 @@ using Accumulator =
     std::variant<FloatSum<false>, IntegerSum, FloatProd<false>, IntegerProd, FloatExtremum,
                  IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence<false>,
                  FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma, AdjustedEwma,
-                 LaggedRecurrence>;
+                 LaggedRecurrence, PlainFloatExtremum<false>, PlainFloatExtremum<true>>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
@@ -36,8 +36,10 @@ inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
       return config.skip_nan ? Accumulator(FloatProd<true>()) : FloatProd<false>();
     case Operator::kMin:
     case Operator::kMax:
-      return floats ? Accumulator(FloatExtremum(config, direction))
-                    : IntegerExtremum(config, direction);
+      if (!floats) return IntegerExtremum(config, direction);
+      if (!config.only_values) return FloatExtremum(config, direction);
+      return config.skip_nan ? Accumulator(PlainFloatExtremum<true>(direction))
+                             : PlainFloatExtremum<false>(direction);
     case Operator::kLogSumExp:
       return config.output == DType::kF64 ? Accumulator(LogSumExp<WideExpSum>(config))
                                           : LogSumExp<NarrowExpSum>(config);

@@ -15,8 +15,8 @@ struct OperatorConfig {
   DType output;
   bool skip_nan;
   bool wrap;
-  // Whether any index is returned, or handed on in a carry.
-  bool needs_indices;
+  // Whether no index is returned, and no carry holds one.
+  bool only_values;
   // Whether lines start from `init` or a carry.
   bool has_start;
   bool has_coefficients;

@@ -5,6 +5,7 @@
 #define UPSWEEP_KERNELS_SCAN_OPERATORS_EXTREMUM_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/math/convert.h"
 #include "upsweep/kernels/order.h"
@@ -14,11 +15,24 @@ namespace upsweep::kernels {
 
 enum class Direction : uint8_t { kMin, kMax };
 
+template <class State>
+UPSWEEP_INLINE State Choose(bool take_right, State left, State right) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_class_v<State>) {
+    return {take_right ? right.key : left.key, take_right ? right.index : left.index};
+  } else {
+    return take_right ? right : left;
+  }
+#else
+  // On a CPU a predicted branch takes the comparison off the serial chain; a select would not.
+  if (__builtin_expect_with_probability(take_right, false, 0.999)) return right;
+  return left;
+#endif
+}
+
 template <class Key>
 class Extremum {
  public:
-  static constexpr bool kStaysSuited = true;
-
   struct State {
     Key key;
     int64_t index;
@@ -38,16 +52,6 @@ class Extremum {
   static UPSWEEP_INLINE bool Beats(Key later, Key earlier) {
     return (later >= earlier) | IsNan(later);
   }
-
-  static UPSWEEP_INLINE State Choose(bool take_right, State left, State right) {
-#ifdef __CUDA_ARCH__
-    return {take_right ? right.key : left.key, take_right ? right.index : left.index};
-#else
-    // On a CPU a predicted branch takes the comparison off the serial chain; a select would not.
-    if (__builtin_expect_with_probability(take_right, false, 0.999)) return right;
-    return left;
-#endif
-  }
 };
 
 class FloatExtremum : public Extremum<double> {
@@ -57,8 +61,7 @@ class FloatExtremum : public Extremum<double> {
   FloatExtremum(const OperatorConfig& config, Direction direction)
       : sign_(direction == Direction::kMax ? 1 : -1),
         of_nothing_(config.skip_nan ? kNan : -sign_ * kInfinity),
-        skip_nan_(config.skip_nan),
-        needs_indices_(config.needs_indices) {}
+        skip_nan_(config.skip_nan) {}
 
   UPSWEEP_INLINE State Identity() const { return {-kInfinity, kNothing}; }
 
@@ -78,31 +81,53 @@ class FloatExtremum : public Extremum<double> {
     return state.index == kNothing ? of_nothing_ : sign_ * state.key;
   }
 
-  // Keeps no index.
-  struct OfKeys {
-    UPSWEEP_INLINE State Append(State state, const Element<Value>& element) const {
-      return {sign * element.value >= state.key ? sign * element.value : state.key, 0};
-    }
-    UPSWEEP_INLINE Value Finish(State state) const { return sign * state.key; }
-
-    double sign;
-  };
-
-  UPSWEEP_INLINE bool Suits(const Element<Value>& element) const { return !IsNan(element.value); }
-  UPSWEEP_INLINE bool Suits(State /*state*/) const { return !needs_indices_; }
-  UPSWEEP_INLINE OfKeys Shortcut() const { return {sign_}; }
-
  private:
   double sign_;
   double of_nothing_;
   bool skip_nan_;
-  bool needs_indices_;
+};
+
+// For scans that need no index, and so have half the State. Where NaN is skipped, it stands for no
+// elements.
+template <bool kSkipsNan>
+class PlainFloatExtremum {
+ public:
+  using Value = double;
+  using State = double;
+  using HotTypes = std::conditional_t<kSkipsNan, TypeList<>, TypeList<float, BFloat16, Float16>>;
+
+  explicit PlainFloatExtremum(Direction direction) : sign_(direction == Direction::kMax ? 1 : -1) {}
+
+  UPSWEEP_INLINE State Identity() const { return kSkipsNan ? kNan : -kInfinity; }
+  UPSWEEP_INLINE State Seed(Value init) const { return sign_ * init; }
+
+  UPSWEEP_INLINE bool Displaces(State key, const Element<Value>& element) const {
+    return Beats(sign_ * element.value, key);
+  }
+
+  UPSWEEP_INLINE State Append(State key, const Element<Value>& element) const {
+    return Combine(key, sign_ * element.value);
+  }
+
+  UPSWEEP_INLINE State Combine(State left, State right) const {
+    return Choose(Beats(right, left), left, right);
+  }
+
+  UPSWEEP_INLINE Value Finish(State key) const { return sign_ * key; }
+
+ private:
+  static UPSWEEP_INLINE bool Beats(double later, double earlier) {
+    return (later >= earlier) | IsNan(kSkipsNan ? earlier : later);
+  }
+
+  double sign_;
 };
 
 class IntegerExtremum : public Extremum<uint64_t> {
  public:
   using Value = uint64_t;
   static constexpr bool kSuitsAnyElement = true;
+  static constexpr bool kStaysSuited = true;
 
   IntegerExtremum(const OperatorConfig& config, Direction direction)
       : checks_start_(!config.wrap && config.has_start) {
@@ -119,7 +144,7 @@ class IntegerExtremum : public Extremum<uint64_t> {
     const IntegerRange word = RangeOf(config.input == DType::kU32 ? DType::kU32 : DType::kI32);
     least_word_ = (is_max ? static_cast<uint64_t>(word.lowest) : word.highest) ^ flip_;
     needs_only_words_ =
-        !config.needs_indices && SizeOf(config.input) <= 4 &&
+        config.only_values && SizeOf(config.input) <= 4 &&
         (config.wrap || (output.Contains(input.lowest) && output.Contains(input.highest)));
   }
 
