@@ -1,5 +1,5 @@
 // A GPU's histogram changes its method at bin counts that depend on the card, and is easily wrong
-// for just a few. The layouts are made on the host, so all counts can be tried, without a GPU.
+// for just a few. The layouts are made on the host, so they can be checked without a GPU.
 
 #include <gtest/gtest.h>
 
@@ -25,7 +25,7 @@ bool HoldsEverySlot(const CountLayout& layout, int bins, int shared_bytes) {
          in_block * bits <= int64_t{8} * layout.counter_bytes && layout.bytes < shared_bytes;
 }
 
-// Tries every number of bins that shared memory is used for.
+// Tries every number of bins up to 30,000, and then by growing steps while shared memory is used.
 testing::AssertionResult HoldsAnyBins(Targets all, int shared_bytes) {
   for (int bins = 1;; bins += 1 + bins / 30'000) {
     for (int i = 0; i < all.count; ++i) all.of[i].bins = bins;

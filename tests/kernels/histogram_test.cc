@@ -246,7 +246,7 @@ TEST(HugeHistogramsOnGpu, OfTwoByteSamplesHaveTheCpusResults) {
   }
 }
 
-// On an H100, these are the last whose counters and edges fit shared memory together.
+// On an H100, the counters and edges of up to 28,917 bins fit shared memory together.
 TEST_P(HistogramTest, BinsThatJustFillSharedMemoryAreCountedOnce) {
   Random random(8);
   const Tensor samples = random.InputFor(Operator::kSum, kF32, {50'000});

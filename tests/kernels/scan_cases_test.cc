@@ -168,8 +168,31 @@ TEST_P(ScanCases, EveryNanComesOutAsTheCanonicalOne) {
 
 TEST_P(ScanCases, TheLaterElementWinsATie) {
   EXPECT_EQ(Run(PlainScan(kMax, Tensor::Of(kF32, {4, 4}))).indices.Values(), (Numbers{0, 1}));
-  EXPECT_EQ(Output(kMax, kF32, {0.0, -0.0, 0.0}), Tensor::Of(kF32, {0.0, -0.0, 0.0}));
-  EXPECT_EQ(Output(kMin, kF32, {-0.0, 0.0, -0.0}), Tensor::Of(kF32, {-0.0, 0.0, -0.0}));
+  // So each zero is its own result, in a few leaves, in columns and across tiles.
+  Random random(5);
+  for (const Shape& shape : {Shape{70}, Shape{700, 3}, Shape{20'000}}) {
+    for (int variant = 0; variant < 16; ++variant) {
+      const Tensor zeros = Tensor::Generate((variant & 1) != 0 ? kF32 : kF64, shape,
+                                            [&](int64_t) { return random.OneIn(2) ? 0.0 : -0.0; });
+      const ScanCase scan{.op = (variant & 2) != 0 ? kMax : kMin,
+                          .input = zeros,
+                          .options = {.axis = 0, .skip_nan = (variant & 4) != 0},
+                          .indices = (variant & 8) != 0};
+      EXPECT_TRUE(SameBits(Run(scan).output, zeros)) << scan;
+    }
+  }
+}
+
+TEST_P(ScanCases, AnExtremumTellsAnInfinityFromSkippedNans) {
+  for (const bool indices : {false, true}) {
+    ScanCase scan{.op = kMax,
+                  .input = Tensor::Of(kF32, {kNaN, -kInf, kNaN, 1}),
+                  .init = Tensor::Of(kF64, {kNaN}),
+                  .indices = indices};
+    EXPECT_EQ(Run(scan).output, Tensor::Of(kF32, {kNaN, kNaN, kNaN, kNaN}));
+    scan.options.skip_nan = true;
+    EXPECT_EQ(Run(scan).output, Tensor::Of(kF32, {kNaN, -kInf, -kInf, 1}));
+  }
 }
 
 TEST_P(ScanCases, AnIntegerExtremumTakesAnInitOutsideItsInputsRange) {

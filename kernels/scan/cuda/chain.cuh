@@ -1,5 +1,5 @@
-// Serial folds of States. One thread takes each step, while the others wait, so whatever can be
-// done before or after is left to the threads that bring and fetch the States.
+// Folds of States. In a serial one, a thread takes each step while the others wait, so whatever can
+// be done before or after is left to the threads that bring and fetch the States.
 
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_CHAIN_CUH_
 #define UPSWEEP_KERNELS_SCAN_CUDA_CHAIN_CUH_

@@ -69,8 +69,8 @@ struct TileShared {
   TilePlace place;
   // Where the results that have a slot end.
   int stored;
-  // First each leaf's aggregate, and then the fold of those before it in its group. The padding
-  // puts the groups in different banks.
+  // The fold of the leaves before each in its group, and for a serial fold first its aggregate. The
+  // padding puts the groups in different banks.
   Joint<Op> leaves[kGroupsPerTile][kLeavesPerGroup + 1];
   Joint<Op> groups[kGroupsPerTile];
   // First what the line entered the call with, and then the fold of all before this tile.
