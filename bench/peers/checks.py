@@ -38,7 +38,7 @@ def check_scan(
     expected = torch.where(starts, element, expected)
     scale = torch.maximum(before.abs_(), expected.abs()).clamp_(min=1)
     # Both results may be off, by up to 8 units for an f64 logsumexp.
-    units = 0 if op == "max" else 16 if x.dtype == torch.float64 else 2
+    units = 0 if op == "max" else 16 if (op, x.dtype) == ("logsumexp", torch.float64) else 2
     tolerance = units * torch.finfo(x.dtype).eps
     if not bool(((out - expected).abs_() <= scale.mul_(tolerance)).all()):
         raise AssertionError(f"{op}: a result does not follow from the one before it")

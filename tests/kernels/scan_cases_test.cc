@@ -168,6 +168,8 @@ TEST_P(ScanCases, EveryNanComesOutAsTheCanonicalOne) {
 
 TEST_P(ScanCases, TheLaterElementWinsATie) {
   EXPECT_EQ(Run(PlainScan(kMax, Tensor::Of(kF32, {4, 4}))).indices.Values(), (Numbers{0, 1}));
+  EXPECT_EQ(Output(kMax, kF32, {0.0, -0.0, 0.0}), Tensor::Of(kF32, {0.0, -0.0, 0.0}));
+  EXPECT_EQ(Output(kMin, kF32, {-0.0, 0.0, -0.0}), Tensor::Of(kF32, {-0.0, 0.0, -0.0}));
   // So each zero is its own result, in a few leaves, in columns and across tiles.
   Random random(5);
   for (const Shape& shape : {Shape{70}, Shape{700, 3}, Shape{20'000}}) {
