@@ -50,7 +50,7 @@ target_compile_options(upsweep_kernels
          "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>"
   PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
 
-set(shards 17)
+set(shards 18)
 target_compile_definitions(upsweep_kernels
   PUBLIC UPSWEEP_HAS_CUDA=$<BOOL:${UPSWEEP_CUDA}>
   PRIVATE UPSWEEP_SHARDS=${shards})

@@ -79,6 +79,15 @@ class Cursor {
     }
   }
 
+  // So many steps on, in one instruction.
+  __device__ __forceinline__ Cursor After(int steps, int step_bytes) const {
+    size_t address;
+    asm("mad.wide.s32 %0, %1, %2, %3;"
+        : "=l"(address)
+        : "r"(steps), "r"(step_bytes), "l"(address_));
+    return Cursor(address);
+  }
+
   // Opaque to the compiler, which would otherwise work each address out afresh, at twice the cost,
   // or hold them all in registers.
   __device__ __forceinline__ void Advance() {

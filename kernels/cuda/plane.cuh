@@ -99,7 +99,7 @@ class Plane {
     return false;
   }
 
-  // A whole warp calls it, to set the first kGroupSize cells to one element that fills them.
+  // Sets the cells of the lane's own leaf to one element that fills them.
   __device__ __forceinline__ void Fill(const Operand& operand, int64_t offset) const {
     uint64_t bits = 0;
     VisitSize(cell_size_, [&]<class T>(T) {
@@ -107,8 +107,8 @@ class Plane {
     });
     const auto low = static_cast<uint32_t>(bits);
     const auto high = static_cast<uint32_t>(bits >> 32);
-    for (int row = 0; row < 2 * cell_size_; ++row)
-      Shared<uint4>(memory_ + (row * kWarpSize + Lane()) * 16).Set({low, high, low, high});
+    for (int at = 0; at < kLeafSize * cell_size_; at += 16)
+      AtByte<uint4>(Lane() * kLeafSize * cell_size_ + at).Set({low, high, low, high});
   }
 
   // Puts the cells of each chunk that the lane has loaded backwards in order.

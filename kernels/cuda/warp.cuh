@@ -18,6 +18,17 @@ __device__ __forceinline__ int FirstLane(bool condition) {
   return __clz(static_cast<int>(__brev(__ballot_sync(kWholeWarp, condition))));
 }
 
+// LastAtMost from 0 on, by a whole warp, which waits for a fifth as many keys in turn.
+template <class Key>
+__device__ __forceinline__ uint32_t WarpLastAtMost(uint32_t end, uint32_t value, const Key& key) {
+  uint32_t low = 0;
+  for (int bits = (31 - __clz(static_cast<int>(end - 1) | 1)) / 5 * 5; bits >= 0; bits -= 5) {
+    const uint64_t own = low + (static_cast<uint64_t>(Lane()) << bits);
+    low += (FirstLane(Lane() > 0 && (own >= end || key(own) > value)) - 1) << bits;
+  }
+  return low;
+}
+
 template <class T>
 __device__ __forceinline__ T Shuffle(const T& value, int lane) {
   uint32_t words[CeilDiv<size_t>(sizeof(T), 4)] = {};

@@ -149,7 +149,8 @@ ScanCase PlainScan(Operator op, Tensor input) {
   return scan;
 }
 
-ScanCase RandomScan(Random& random, const Shape& shape, int axis, bool ragged) {
+ScanCase RandomScan(Random& random, const Shape& shape, int axis, bool ragged,
+                    std::vector<int64_t> offsets) {
   const Operator op = kOperators[random.Int(0, kOperators.size() - 1)].op;
   // The types with kernels of their own come up more often.
   const DType dtype =
@@ -172,7 +173,8 @@ ScanCase RandomScan(Random& random, const Shape& shape, int axis, bool ragged) {
   scan.options.include_initial = !scan.options.exclusive && random.OneIn(5);
   scan.output = !scan.totals || !random.OneIn(5);
   scan.indices = TraitsOf(op).has_indices && scan.output && !random.OneIn(3);
-  if (ragged) scan.offsets = RandomOffsets(random, scan.shapes().length);
+  scan.offsets = std::move(offsets);
+  if (ragged && scan.offsets.empty()) scan.offsets = RandomOffsets(random, scan.shapes().length);
   if (TraitsOf(op).takes_coefficient) AddCoefficients(random, scan);
   if (TraitsOf(op).takes_alpha) scan.options.alpha = random.Pick({1e-4, 0.1, 0.5, 1.0});
   scan.options.adjust = TraitsOf(op).takes_alpha && random.OneIn(2);

@@ -63,8 +63,10 @@ ScanResult RunScan(const ScanCase& scan, const Environment& environment,
 // The operator with what it requires and can give: a coefficient, indices.
 ScanCase PlainScan(Operator op, Tensor input);
 
-// Any operator, types and options that go together, on a tensor of this shape.
-ScanCase RandomScan(Random& random, const Shape& shape, int axis, bool ragged);
+// Any operator, types and options that go together, on a tensor of this shape. A ragged one gets
+// random offsets unless it is given some.
+ScanCase RandomScan(Random& random, const Shape& shape, int axis, bool ragged,
+                    std::vector<int64_t> offsets = {});
 
 // Mostly near the sizes where a traversal changes its ways.
 int64_t RandomLength(Random& random, int64_t at_most);

@@ -1,4 +1,5 @@
-// Stages a leaf for each thread, from operands of any layout, for the line and panel kernels.
+// Stages a leaf for each thread, from operands of any layout, for the line, segment and panel
+// kernels.
 
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_LEAF_STAGE_CUH_
 #define UPSWEEP_KERNELS_SCAN_CUDA_LEAF_STAGE_CUH_
@@ -16,11 +17,14 @@
 
 namespace upsweep::kernels::cuda {
 
-template <class Op, class Hot>
+// With kSeveralLeaves, a thread's cells hold pieces of several, so a batch must stay within its
+// own.
+template <class Op, class Hot, bool kSeveralLeaves = false>
 class LeafStage {
  public:
   static constexpr bool kHasFixedTypes = !std::is_void_v<Hot>;
   static constexpr bool kCanFixTypes = true;
+  static constexpr bool kAlignsBatches = false;
 
   __device__ __forceinline__ LeafStage(const ScanPlan& plan, const LeafLayout& layout,
                                        uint32_t memory)
@@ -32,7 +36,7 @@ class LeafStage {
   template <class Visit>
   __device__ __forceinline__ void WithFixedTypes(const Visit& visit) const {
     formats_.IfAlike<Op, Hot>(
-        [&]<class T>(T) { visit(LeafStage<Op, T>(plan_, layout_, memory_)); });
+        [&]<class T>(T) { visit(LeafStage<Op, T, kSeveralLeaves>(plan_, layout_, memory_)); });
   }
 
   // The whole block calls these, each thread with its own leaf, whose elements count from 0.
@@ -100,14 +104,13 @@ class LeafStage {
     indices_.Advance();
   }
 
-  // These move whole batches, as the cells are the thread's own.
   template <class Batch>
   __device__ __forceinline__ void ReadValues(const Stretch& cells, Batch& values) const {
-    Values().template Read<false>(formats_.input.dtype, cells.at, values);
+    Values().template Read<false>(formats_.input.dtype, cells, values);
   }
   template <class Batch>
   __device__ __forceinline__ void ReadCoefficients(const Stretch& cells, Batch& values) const {
-    Coefficients().template Read<true>(formats_.coefficients.dtype, cells.at, values);
+    Coefficients().template Read<true>(formats_.coefficients.dtype, cells, values);
   }
   template <class Value, int kSize>
   __device__ __forceinline__ void WriteValues(const Stretch& cells,
@@ -124,10 +127,20 @@ class LeafStage {
     const uint32_t first = Values().At(cells.at, threadIdx.x);
     const auto write = [&]<class T>(T(&elements)[kSize]) {
       UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) Shared<T>(first + i * layout_.pitch).Set(elements[i]);
+      for (int i = 0; i < kSize; ++i) {
+        if (!kSeveralLeaves || i < cells.count)
+          Shared<T>(first + i * layout_.pitch).Set(elements[i]);
+      }
     };
     HasNan(values) ? Encode(formats_.output, values, write)
                    : Encode<true>(formats_.output, values, write);
+  }
+
+  // Replaces a staged result.
+  __device__ __forceinline__ void WriteValue(int at, typename Op::Value value) const {
+    if (layout_.writes_in_place) return;
+    Encode(formats_.output, {value},
+           [&]<class T>(T(&element)[1]) { Shared<T>(Values().At(at, threadIdx.x)).Set(*element); });
   }
 
  private:
@@ -140,11 +153,13 @@ class LeafStage {
     }
 
     template <bool kFloatsOnly, class Value, int kSize>
-    __device__ __forceinline__ void Read(DType dtype, int at, Value (&values)[kSize]) const {
-      const uint32_t first = At(at, threadIdx.x);
+    __device__ __forceinline__ void Read(DType dtype, const Stretch& cells,
+                                         Value (&values)[kSize]) const {
+      const uint32_t first = At(cells.at, threadIdx.x);
+      const int last = (kSeveralLeaves ? cells.count : kSize) - 1;
       Decode<kFloatsOnly>(dtype, values, [&]<class T>(T(&elements)[kSize]) {
         UPSWEEP_UNROLL
-        for (int i = 0; i < kSize; ++i) elements[i] = Shared<T>(first + i * pitch).Get();
+        for (int i = 0; i < kSize; ++i) elements[i] = Shared<T>(first + Min(i, last) * pitch).Get();
       });
     }
 

@@ -1,5 +1,5 @@
 // A thread for each line: for short lines, and for columns that are enough to fill the GPU.
-// It takes every option and layout.
+// It takes every layout, and every option but offsets.
 
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_LINE_KERNEL_CUH_
 #define UPSWEEP_KERNELS_SCAN_CUDA_LINE_KERNEL_CUH_
@@ -19,16 +19,14 @@ namespace upsweep::kernels::cuda {
 template <class Op, bool kOneLeaf>
 __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
     LineKernel(const Op op, const __grid_constant__ ScanPlan plan,
-               const __grid_constant__ LeafLayout layout, int64_t max_length) {
+               const __grid_constant__ LeafLayout layout) {
   LeafStage<Op, void> stage(plan, layout, SharedAddress(DynamicShared()));
   const int64_t id = int64_t{blockIdx.x} * layout.threads + threadIdx.x;
   // Kept here, where they cost no registers.
   __shared__ Line lines[kLineThreads];
   Line& line = lines[threadIdx.x] = {};
-  bool is_own = threadIdx.x < static_cast<unsigned>(layout.threads) && id < plan.lines();
-  if (is_own) line = plan.LineWithId(id);
-  is_own = is_own && line.length <= max_length;
-  if (!is_own) line.length = 0;
+  const bool is_own = threadIdx.x < static_cast<unsigned>(layout.threads) && id < plan.strands;
+  if (is_own) line = plan.LocateStrand(id);
 
   Carry<Op> carry = Carry<Op>::After(op, op.Identity());
   auto in_leaf = kOneLeaf ? 0 : static_cast<int>(static_cast<uint32_t>(plan.position) % kLeafSize);
@@ -60,23 +58,16 @@ __global__ void __launch_bounds__(kLineThreads, kLineBlocks<Op, kOneLeaf>)
   if (is_own) kOneLeaf ? WriteTotal(op, plan, line, carry) : EndLine(op, plan, line, carry);
 }
 
-// Scans the lines that are at most `max_length` long.
 template <class Op>
-absl::Status LaunchLines(const Op& op, const ScanPlan& plan, int64_t max_length,
-                         const DeviceLimits& limits, const Environment& environment) {
-  int threads = kLineThreads;
-  while (threads * LeafBytes(plan) > limits.shared_bytes * 3 / 4) threads /= 2;
-  // A few columns are best moved all together.
-  const int64_t columns = ColumnsOf(plan);
-  if (columns < kWarpSize) threads -= threads % columns;
-  const LeafLayout layout = LayOutLeaves(
-      plan, threads, threads, static_cast<int>(std::clamp<int64_t>(max_length, 1, kLeafSize)));
+absl::Status LaunchLines(const Op& op, const ScanPlan& plan, const DeviceLimits& limits,
+                         const Environment& environment) {
+  const LeafLayout layout = LayOutLines(plan, WritesInPlace(plan), limits);
   const bool one_leaf =
-      max_length <= kLeafSize && plan.carry_in == nullptr && plan.carry_out == nullptr;
+      plan.length <= kLeafSize && plan.carry_in == nullptr && plan.carry_out == nullptr;
   return Launch(
       one_leaf ? LineKernel<Op, true> : LineKernel<Op, false>,
-      {CeilDiv<int64_t>(plan.lines(), threads), layout.block_threads(), layout.BlockBytes()},
-      environment, op, plan, layout, max_length);
+      {CeilDiv<int64_t>(plan.strands, layout.threads), layout.block_threads(), layout.BlockBytes()},
+      environment, op, plan, layout);
 }
 
 }  // namespace upsweep::kernels::cuda

@@ -1,4 +1,4 @@
-// Cuts short or ragged rows into packs, the work of one block of the pack kernel.
+// Cuts short or ragged rows into packs, the work of one block of the pack or the spread kernel.
 //
 // Lay all lines end to end in scan order; a reverse scan starts with the last line. A pack is at
 // most kTileSize consecutive elements of that sequence, made of whole tiles: one tile of a long
@@ -14,8 +14,6 @@
 #include "upsweep/kernels/scan/plan.h"
 
 namespace upsweep::kernels::cuda {
-
-inline constexpr int kPackWarps = kTileThreads / kWarpSize;
 
 struct Pack {
   // The first line, and the position in it at which the pack starts.
@@ -84,7 +82,7 @@ class PackLines {
   int size_;
 };
 
-// Without offsets, a pack is as many whole lines as fit.
+// Without offsets, the pack kernel takes as many whole lines as fit.
 UPSWEEP_INLINE int LinesInEvenPack(const ScanPlan& plan) {
   const auto length = static_cast<int>(plan.length);
   return kTileSize / (length > kLeafSize ? CeilDiv(length, kLeafSize) * kLeafSize : length);
@@ -98,32 +96,43 @@ __device__ __forceinline__ void FindEvenPack(const ScanPlan& plan, int64_t index
           static_cast<int>(count * plan.length),           true};
 }
 
-// Lists two packs for each window of the sequence. They cover the tile that holds the window's
-// first element, and the tiles after it up to the one that holds the next window's. If all of those
-// fit one pack, the second is empty.
-static __global__ void ListPacks(const __grid_constant__ ScanPlan plan, int window, int64_t count,
-                                 Pack* packs) {
+// Lists two packs for each window of the sequence, in which each line takes `padding` more than its
+// elements. They cover the tile that holds the window's start, and the tiles after it up to the one
+// that holds the next window's. If all of those fit one pack, the second is empty.
+static __global__ void ListPacks(const __grid_constant__ ScanPlan plan, int window, int padding,
+                                 int64_t count, Pack* packs) {
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (index >= count) return;
   const LineSequence sequence(plan);
-  const auto tile_start = [&](int64_t element, int64_t line) {
-    return element - (element - sequence.Start(line)) % kTileSize;
+  const auto padded_start = [&](int64_t line) { return sequence.Start(line) + line * padding; };
+  const auto tile_start = [&](int64_t place, int64_t line) {
+    const int64_t start = sequence.Start(line);
+    if (line == plan.lines()) return start;
+    const int64_t at = Min(place - line * padding, sequence.Start(line + 1) - 1) - start;
+    return start + at / kTileSize * kTileSize;
   };
-  const int64_t low = index / 2 * window;
-  const int64_t high = Min(low + window, plan.strands * plan.length);
-  const int64_t low_line = sequence.Holding(low, 0, plan.lines());
-  const int64_t high_line = sequence.Holding(high, 0, plan.lines() + 1);
-  int64_t begin = tile_start(low, low_line);
-  int64_t end = tile_start(high, high_line);
-  const int64_t cut =
-      end - begin <= kTileSize ? end : Min(begin + kTileSize, sequence.Start(low_line + 1));
+  // Each of a window's two threads finds one of its edges.
+  const int64_t edge = (index + 1) / 2 * window;
+  const int64_t line = LastAtMost(int64_t{0}, plan.lines() + 1, edge, padded_start);
+  const int64_t start = tile_start(edge, line);
+  const int64_t low_line = Shuffle(line, Lane() & ~1);
+  const int64_t high_line = Shuffle(line, Lane() | 1);
+  int64_t begin = Shuffle(start, Lane() & ~1);
+  int64_t end = Shuffle(start, Lane() | 1);
+  if (index >= count) return;
+  const int64_t cut = end - begin + (high_line - low_line) * padding <= kTileSize
+                          ? end
+                          : Min(begin + kTileSize, sequence.Start(low_line + 1));
   (index % 2 == 0 ? end : begin) = cut;
 
   Pack pack{};
   if (begin < end) {
     const int64_t bound = Min(high_line + 1, plan.lines());
-    pack.first = index % 2 == 0 ? low_line : sequence.Holding(begin, low_line, bound);
-    const int64_t last = sequence.Holding(end - 1, pack.first, bound);
+    // Mostly these are the edges' lines or their neighbours, which saves searching.
+    pack.first = low_line + (sequence.Start(low_line + 1) <= begin ? 1 : 0);
+    if (sequence.Start(pack.first + 1) <= begin)
+      pack.first = sequence.Holding(begin, pack.first, bound);
+    int64_t last = bound - (sequence.Start(bound - 1) >= end ? 2 : 1);
+    if (sequence.Start(last) >= end) last = sequence.Holding(end - 1, pack.first, last);
     pack.line = plan.LineWithId(sequence.Id(pack.first));
     pack.at = begin - sequence.Start(pack.first);
     pack.start = begin;
@@ -132,6 +141,16 @@ static __global__ void ListPacks(const __grid_constant__ ScanPlan plan, int wind
     pack.closed = sequence.Start(last + 1) == end;
   }
   packs[index] = pack;
+}
+
+// Whether each of the operand's strands, of this length, follows the one before.
+inline bool LieEndToEnd(const ScanPlan& plan, const Operand& operand, int64_t length) {
+  int64_t stride = (plan.reverse ? -operand.step : operand.step) * length;
+  for (int axis = plan.strand_extents.rank - 1; axis >= 0; --axis) {
+    if (operand.strides[axis] != stride) return false;
+    stride *= plan.strand_extents.of[axis];
+  }
+  return true;
 }
 
 }  // namespace upsweep::kernels::cuda

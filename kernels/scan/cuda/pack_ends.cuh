@@ -35,16 +35,13 @@ __device__ __forceinline__ void CloseLines(const Op& op, const ScanPlan& plan, c
   const bool is_exclusive = plan.shift > plan.extra;
   const Carry<Op> fresh = FreshCarry(op, plan, pack.line.id);
   if (is_exclusive && threadIdx.x == 0 && pack.at == 0) BeginLine(op, plan, pack.line, fresh);
-  StagedResult initial = stage.ResultOf(op, fresh.running);
+  const StagedResult initial = stage.ResultOf(op, fresh.running);
   const int64_t closed = pack.closed ? lines.count() : lines.count() - 1;
   for (int64_t i = threadIdx.x; i < closed; i += kTileThreads) {
     const int last = lines.Start(i + 1) - 1;
     if (plan.offsets != nullptr && last < lines.Start(i)) continue;
     if (plan.totals.data != nullptr) stage.StoreTotal(last, lines.Id(i));
-    if (!is_exclusive || i + 1 == lines.count()) continue;
-    if (plan.init.step != 0)
-      initial = stage.ResultOf(op, FreshCarry(op, plan, lines.Id(i + 1)).running);
-    stage.WriteResult(last, initial);
+    if (is_exclusive && i + 1 < lines.count()) stage.WriteResult(last, initial);
   }
 }
 
@@ -58,9 +55,8 @@ __device__ __forceinline__ void StoreApart(const Op& op, const ScanPlan& plan, c
                                            const RowStage<Op, Hot>& stage,
                                            uint32_t (&initials)[kInitialWords]) {
   const PackLines lines(plan, pack);
-  const bool are_alike = plan.init.step == 0;
   const Carry<Op> fresh = FreshCarry(op, plan, pack.line.id);
-  StagedResult initial = stage.ResultOf(op, fresh.running);
+  const StagedResult initial = stage.ResultOf(op, fresh.running);
   // Slots count from the first line's initial one, as if that were just before the pack.
   const int64_t end = pack.size + lines.count();
   int64_t started = pack.at > 0 ? 1 : 0;
@@ -73,13 +69,12 @@ __device__ __forceinline__ void StoreApart(const Op& op, const ScanPlan& plan, c
       const int64_t slot = lines.Start(i) + i - first;
       if (slot >= slots) break;
       atomicOr(&initials[slot / 32], 1U << slot % 32);
-      if (are_alike ? fresh.overflowed : FreshCarry(op, plan, lines.Id(i)).overflowed)
-        plan.ReportOverflow({lines.Id(i), 1}, -1);
+      if (fresh.overflowed) plan.ReportOverflow({lines.Id(i), 1}, -1);
     }
     __syncthreads();
 
     const int words = CeilDiv(slots, 32);
-    const int own_words = CeilDiv(words, kPackWarps);
+    const int own_words = CeilDiv(words, kTileWarps);
     const int begin = Warp() * own_words;
     // Those before the warp's words, and in the high half all.
     uint32_t counts = 0;
@@ -95,29 +90,12 @@ __device__ __forceinline__ void StoreApart(const Op& op, const ScanPlan& plan, c
       for (int slot = 32 * begin + Lane(); slot < own_end; slot += 32) {
         const uint32_t word = initials[slot / 32];
         const int earlier = before + __popc(word & ((1U << Lane()) - 1));
-        const bool is_initial = (word >> Lane() & 1) != 0;
-        if (!are_alike && is_initial)
-          initial = stage.ResultOf(op, FreshCarry(op, plan, lines.Id(started + earlier)).running);
-        store(first_cell + slot - earlier, is_initial, initial);
+        store(first_cell + slot - earlier, (word >> Lane() & 1) != 0, initial);
         before += __popc(word);
       }
     });
     started += counts >> 16;
   }
-}
-
-// Those between packs belong to none. They have nothing but an initial value and a total.
-template <class Op>
-__global__ void __launch_bounds__(kTileThreads)
-    EmptyLinesKernel(const Op op, const __grid_constant__ ScanPlan plan) {
-  const int64_t id = int64_t{blockIdx.x} * kTileThreads + threadIdx.x;
-  if (id >= plan.lines()) return;
-  const int64_t segment = id - Quotient(id, plan.segments) * plan.segments;
-  if (plan.offsets[segment] != plan.offsets[segment + 1]) return;
-  const Line line = plan.LineWithId(id);
-  const Carry<Op> carry = FreshCarry(op, plan, id);
-  BeginLine(op, plan, line, carry);
-  WriteTotal(op, plan, line, carry);
 }
 
 }  // namespace upsweep::kernels::cuda

@@ -28,7 +28,7 @@ inline constexpr int kMostPanelLines = kPanelThreads / kGroupsPerTile;
 
 // Parts are numbered across the strands first, and then down them by slots. Without offsets a slot
 // is a part. With them, segment s owns the slots from start / slot_size + s * spare_slots on, which
-// are enough for its parts if it is longer than kShortLine, and need no table to be found.
+// are enough for its parts if it is longer than kShortLine.
 struct PanelLayout {
   LeafLayout stage;
   // Of a panel.
@@ -44,7 +44,24 @@ struct PanelLayout {
   int window;
   // Of strand 0, if there are no offsets.
   Line first;
+  // With offsets, for each slot: its segment, or -1 if it is not in use.
+  const int64_t* segments;
+
+  __device__ __forceinline__ int64_t FirstSlot(const ScanPlan& plan, int64_t segment) const {
+    return (plan.offsets[segment] >> slot_bits) + segment * spare_slots;
+  }
 };
+
+static __global__ void ListSlots(const __grid_constant__ ScanPlan plan,
+                                 const __grid_constant__ PanelLayout layout, int64_t* segments) {
+  const int64_t slot = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (slot >= layout.slots) return;
+  const auto first_slot = [&](int64_t segment) { return layout.FirstSlot(plan, segment); };
+  const int64_t segment = LastAtMost(int64_t{0}, plan.segments, slot, first_slot);
+  const int64_t length = plan.offsets[segment + 1] - plan.offsets[segment];
+  const int64_t at = (slot - first_slot(segment)) << layout.part_bits;
+  segments[slot] = length > kShortLine && at < length ? segment : -1;
+}
 
 struct Part {
   // It has no elements if the slot is not in use.
@@ -70,11 +87,12 @@ __device__ __forceinline__ void FindPart(const ScanPlan& plan, const PanelLayout
     part.line = plan.Moved(layout.first, strand);
     part.record = number;
   } else {
-    const auto first_slot = [&](int64_t s) {
-      return (plan.offsets[s] >> layout.slot_bits) + s * layout.spare_slots;
-    };
-    const int64_t segment = LastAtMost(int64_t{0}, plan.segments, slot, first_slot);
-    ordinal -= first_slot(segment);
+    const int64_t segment = slot < layout.slots ? layout.segments[slot] : -1;
+    if (segment < 0) {
+      part = {};
+      return;
+    }
+    ordinal -= layout.FirstSlot(plan, segment);
     part.line = plan.Locate(strand, segment);
     part.record = ((plan.offsets[segment] >> layout.part_bits) + ordinal) * plan.strands + strand;
     length = part.line.length;
@@ -85,7 +103,7 @@ __device__ __forceinline__ void FindPart(const ScanPlan& plan, const PanelLayout
   part.tile = static_cast<int>(Min<uint64_t>(from_tile / kTileSize, layout.window + 1));
   part.in_tile = static_cast<int16_t>(from_tile % kTileSize >> layout.part_bits);
   part.is_inner = ordinal > 0 && at + (1 << layout.part_bits) < length;
-  if (slot >= layout.slots || length <= kShortLine || at >= length) part = {};
+  if (slot >= layout.slots) part = {};
 }
 
 template <class Op>
@@ -247,7 +265,7 @@ inline PanelLayout LayOutPanels(const ScanPlan& plan, int most_bytes) {
   const int part_bits = std::countr_zero<unsigned>(leaves * kLeafSize);
   const int64_t entry = plan.position % (1 << part_bits);
   PanelLayout layout{
-      .stage = LayOutLeaves(plan, lines, lines * leaves, kLeafSize),
+      .stage = LayOutLeaves(plan, lines, lines * leaves, kLeafSize, WritesInPlace(plan)),
       .lines = lines,
       .by_lines = SmallDivisor(lines),
       .leaves = leaves,
@@ -270,7 +288,15 @@ template <class Hot, class Op>
 absl::Status LaunchPanels(const Op& op, const ScanPlan& plan, const DeviceLimits& limits,
                           const Environment& environment) {
   using Records = DenseRecord<typename Op::State>;
-  const PanelLayout layout = LayOutPanels(plan, std::min(kPanelBytes, limits.shared_bytes / 2));
+  PanelLayout layout = LayOutPanels(plan, std::min(kPanelBytes, limits.shared_bytes / 2));
+  Buffer segments;
+  if (plan.offsets != nullptr) {
+    UPSWEEP_ASSIGN_OR_RETURN(segments,
+                             Buffer::Allocate(layout.slots * sizeof(int64_t), environment));
+    layout.segments = segments.data<int64_t>();
+    UPSWEEP_RETURN_IF_ERROR(Launch(ListSlots, {CeilDiv<int64_t>(layout.slots, 128), 128},
+                                   environment, plan, layout, segments.data<int64_t>()));
+  }
   // One for each part that another may follow.
   const int64_t followed =
       (plan.position % (1 << layout.part_bits) + plan.length - 1) >> layout.part_bits;

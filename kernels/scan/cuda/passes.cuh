@@ -1,7 +1,7 @@
 // The two passes that a thread makes over staged elements: one for its leaf's aggregate and, once
 // the prefix is known, one that replaces the elements with results.
 //
-// They take a RowStage or a LeafStage.
+// They take any of the stages.
 
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_PASSES_CUH_
 #define UPSWEEP_KERNELS_SCAN_CUDA_PASSES_CUH_
@@ -132,7 +132,7 @@ __device__ __forceinline__ typename Op::State Fold(const Op& op, const Stage& st
                                                    typename Op::State state, int begin, int end,
                                                    IndexCounter index) {
   if (begin >= end) return state;
-  const bool aligned = InAllActive(begin % kBatchSize == 0);
+  const bool aligned = !Stage::kAlignsBatches || InAllActive(begin % kBatchSize == 0);
   const auto hurry = [&](const Batch<Op>& batch, bool state_suits) __attribute__((always_inline)) {
     if (!(state_suits || OnlySkipsChecks<Op> ? batch.SuitsShortcut(op, true)
                                              : batch.SuitsShortcut(op, true, state)))
@@ -195,7 +195,7 @@ __device__ __forceinline__ uint64_t Walk(const Op& op, const Stage& stage, Carry
   constexpr bool kRestarts = !std::is_same_v<Lines, OneLine>;
   constexpr bool kAlwaysSuits = !HasShortcut<Op> || (AlwaysAdvances<Op> && !kFolds);
   if (begin >= end) return 0;
-  const bool aligned = InAllActive(begin % kBatchSize == 0);
+  const bool aligned = !Stage::kAlignsBatches || InAllActive(begin % kBatchSize == 0);
   uint32_t starts = 0;
   [[maybe_unused]] bool seed_suits = true;
   if constexpr (kRestarts) {

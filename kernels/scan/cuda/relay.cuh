@@ -144,37 +144,33 @@ __device__ __forceinline__ typename Op::State FoldRow(const Op& op, const Link* 
   return before;
 }
 
-inline constexpr int kRelayWarps = kTileThreads / kWarpSize;
-
 template <int kRows, class Op>
 inline constexpr int kRelayBytes =
-    kRelayWarps * (sizeof(Baton<typename Op::State>) + kRows * kWarpSize * sizeof(Joint<Op>));
+    kTileWarps * (sizeof(Baton<typename Op::State>) + kRows * kWarpSize * sizeof(Joint<Op>));
 
-// Block b is the relay of line b. The whole block calls this, with kRelayBytes of shared memory.
+// For the line whose records are from `line` on. The whole block calls this, with kRelayBytes of
+// shared memory.
 template <int kRows, class Op>
 __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::State> records,
-                                      uint32_t lines, uint32_t tiles, uint32_t lead) {
+                                      uint32_t line, uint32_t tiles, uint32_t lead) {
   using State = typename Op::State;
   using Link = decltype(Joint<Op>::link);
   constexpr int kTurn = kRows * kWarpSize;
-  static_assert(kTurn <= 2 * kLookBackTiles, "a last turn would read past the records");
   auto* all_links = reinterpret_cast<Link*>(DynamicShared());
-  auto* batons = reinterpret_cast<Baton<State>*>(all_links + kRelayWarps * kTurn);
+  auto* batons = reinterpret_cast<Baton<State>*>(all_links + kTileWarps * kTurn);
   const uint32_t warp = Warp();
   if (Lane() == 0) batons[warp].Clear();
-  if (threadIdx.x == 0 && lines == 1) atomicExch(records.place, Place());
   __syncthreads();
   Link* links = all_links + warp * kTurn;
 
-  for (uint32_t turn = warp; turn * kTurn < tiles; turn += kRelayWarps) {
+  for (uint32_t turn = warp; turn * kTurn < tiles; turn += kTileWarps) {
     // Of the lane's tile in the first row: its record, and how many of the line's come after it.
-    const uint32_t first = blockIdx.x * tiles + turn * kTurn + Lane();
+    const uint32_t first = line + turn * kTurn + Lane();
     const auto later = static_cast<int>(tiles - 1 - turn * kTurn - Lane());
     State running = op.Identity();
     // Polls queue up with the loads of the warp that has the baton, so only the next `lead` make
     // any.
-    while (turn > lead && !batons[(turn - lead) % kRelayWarps].HasHad(turn - lead))
-      __nanosleep(100);
+    while (turn > lead && !batons[(turn - lead) % kTileWarps].HasHad(turn - lead)) __nanosleep(100);
     bool has_baton = turn == 0;
     // It passes on whatever has arrived, as the rest may be waiting for those tiles to make room.
     for (int done = 0; done < kTurn;) {
@@ -204,7 +200,7 @@ __device__ __forceinline__ void Relay(const Op& op, RelayRecords<typename Op::St
         const int end = Min(arrived - row * kWarpSize, kWarpSize);
         const State before = FoldRow(op, links + row * kWarpSize, begin, end, running);
         done += end - begin;
-        if (done == kTurn) batons[(warp + 1) % kRelayWarps].Pass(running, turn + 1);
+        if (done == kTurn) batons[(warp + 1) % kTileWarps].Pass(running, turn + 1);
         if (Lane() >= begin && Lane() < end && row * kWarpSize <= later) {
           records.to_tiles[first + row * kWarpSize].Publish(Settled(op, before),
                                                             Published::kPrefix);

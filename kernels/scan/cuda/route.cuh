@@ -12,6 +12,7 @@
 #include <cstdlib>
 
 #include "upsweep/kernels/cuda/cell.cuh"
+#include "upsweep/kernels/cuda/runtime.h"
 #include "upsweep/kernels/scan/cuda/formats.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
 #include "upsweep/kernels/scan/plan.h"
@@ -60,25 +61,29 @@ inline int64_t ColumnsOf(const ScanPlan& plan) {
   return plan.inner % columns == 0 && std::abs(plan.input.step) > 1 ? columns : 1;
 }
 
+inline bool HasAdjacentResults(const ScanPlan& plan) {
+  return ColumnsOf(plan) > 1 && plan.output.strides[plan.strand_extents.rank - 1] == 1;
+}
+
 // Whether results skip shared memory. Neighbours' then fill sectors together, and wider ones leave
 // room for more threads.
 inline bool WritesInPlace(const ScanPlan& plan) {
   const Formats formats = Formats::Of(plan);
-  const int last = std::max(plan.strand_extents.rank - 1, 0);
   return plan.output.data == nullptr ||
          (formats.output.size > formats.input.size && plan.products == nullptr &&
-          plan.output.strides[last] == 1 &&
-          ColumnsOf(plan) * formats.output.size >= kInPlaceRowBytes);
+          HasAdjacentResults(plan) && ColumnsOf(plan) * formats.output.size >= kInPlaceRowBytes);
 }
 
-inline Formats LeafFormats(const ScanPlan& plan) {
+inline Formats LeafFormats(const ScanPlan& plan, bool in_place) {
   Formats formats = Formats::Of(plan);
-  if (WritesInPlace(plan)) formats.cell_size = formats.input.size;
+  if (in_place) formats.cell_size = formats.input.size;
+  // The loops for fixed types stage their results.
+  if (in_place && plan.output.data != nullptr) formats.are_alike = false;
   return formats;
 }
 
 inline int LeafBytes(const ScanPlan& plan) {
-  const Formats formats = LeafFormats(plan);
+  const Formats formats = LeafFormats(plan, WritesInPlace(plan));
   return kLeafSize *
          (formats.cell_size + (plan.coefficients.step != 0 ? formats.coefficients.size : 0));
 }
@@ -130,7 +135,7 @@ inline Route RouteOf(const ScanPlan& plan, const Operand& operand, int size, int
     if (size == cell_size && (size < 4 || boundaries % kSector == 0)) {
       unit = std::clamp(static_cast<int>(boundaries & -boundaries), size, 16);
     }
-    if (by_run && unit == size) return own;
+    if (unit == size && (by_run || width >= kOwnColumns)) return own;
   }
   const int units_across = width * size / unit;
   const int rows =
@@ -146,14 +151,15 @@ inline Route RouteOf(const ScanPlan& plan, const Operand& operand, int size, int
 }
 
 // `lines` of the plan's are side by side, and `threads` is a multiple of that.
-inline LeafLayout LayOutLeaves(const ScanPlan& plan, int lines, int threads, int capacity) {
-  const Formats formats = LeafFormats(plan);
+inline LeafLayout LayOutLeaves(const ScanPlan& plan, int lines, int threads, int capacity,
+                               bool in_place) {
+  const Formats formats = LeafFormats(plan, in_place);
   LeafLayout layout{formats, threads, capacity};
-  layout.writes_in_place = WritesInPlace(plan);
+  layout.writes_in_place = in_place;
   const int coefficient_size = plan.coefficients.data != nullptr ? formats.coefficients.size : 0;
   layout.input = RouteOf(plan, plan.input, formats.input.size, formats.cell_size, lines, layout);
-  layout.output = RouteOf(plan, layout.writes_in_place ? Operand() : plan.output,
-                          formats.output.size, formats.cell_size, lines, layout);
+  layout.output = RouteOf(plan, in_place ? Operand() : plan.output, formats.output.size,
+                          formats.cell_size, lines, layout);
   layout.coefficients =
       RouteOf(plan, plan.coefficients, coefficient_size, coefficient_size, lines, layout);
   for (const Route& route : {layout.input, layout.coefficients, layout.output}) {
@@ -167,12 +173,23 @@ inline LeafLayout LayOutLeaves(const ScanPlan& plan, int lines, int threads, int
   layout.pitch = pitch(formats.cell_size, layout.input, layout.output);
   const int coefficient_row = pitch(coefficient_size, layout.coefficients, layout.coefficients);
   layout.coefficient_pitch = plan.coefficients.step != 0 ? coefficient_row : 0;
-  // Threads read and write whole batches.
+  // Threads may read and write whole batches.
   const int rows = CeilDiv(capacity, 8) * 8;
   layout.coefficients_start = rows * layout.pitch;
   layout.bytes = layout.coefficients_start +
                  CeilDiv(std::max(rows * layout.coefficient_pitch, coefficient_row), 16) * 16;
   return layout;
+}
+
+// For a block in which each thread has a strand of its own.
+inline LeafLayout LayOutLines(const ScanPlan& plan, bool in_place, const DeviceLimits& limits) {
+  int threads = kLineThreads;
+  while (threads * LeafBytes(plan) > limits.shared_bytes * 3 / 4) threads /= 2;
+  // A few columns are best moved all together.
+  const int64_t columns = ColumnsOf(plan);
+  if (columns < kWarpSize) threads -= threads % columns;
+  return LayOutLeaves(plan, threads, threads,
+                      static_cast<int>(std::clamp<int64_t>(plan.length, 1, kLeafSize)), in_place);
 }
 
 }  // namespace upsweep::kernels::cuda

@@ -45,6 +45,7 @@ class RowStage {
  public:
   static constexpr bool kHasFixedTypes = !std::is_void_v<Hot>;
   static constexpr bool kCanFixTypes = true;
+  static constexpr bool kAlignsBatches = true;
 
   __device__ __forceinline__ RowStage(const ScanPlan& plan, const Formats& formats, uint32_t memory)
       : plan_(plan),
@@ -76,8 +77,7 @@ class RowStage {
   }
 
   // Each warp moves the elements in [begin, end) of its own group. Element 0 is at position `at`.
-  __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end,
-                                            bool with_coefficients = true) {
+  __device__ __forceinline__ void StartLoad(const Line& line, int64_t at, int begin, int end) {
     const int group = ClipToGroup(at, begin, end);
     if (begin >= end) return;
     turns_values_ = values_.From(group).Load(plan_.input, formats_.input.size,
@@ -88,36 +88,13 @@ class RowStage {
                        line.output + (at + Lane() * kLeafSize) * plan_.output.step);
     }
     if constexpr (TakesCoefficients<Op>) {
-      if (plan_.coefficients.data == nullptr || !with_coefficients) return;
+      if (plan_.coefficients.data == nullptr) return;
       if (plan_.coefficients.step == 0)
         return second_.From(group).Fill(plan_.coefficients, line.coefficients);
       turns_second_ =
           second_.From(group).Load(plan_.coefficients, formats_.coefficients.size,
                                    line.coefficients + at * plan_.coefficients.step, begin, end);
     }
-  }
-
-  // For coefficients that StartLoad has left out: one thread loads every `stride`-th of a line's,
-  // from position `at` on. The line starts at cell `start`.
-  __device__ __forceinline__ void LoadCoefficients(const Line& line, int start, int at,
-                                                   int stride) const {
-    VisitSize(formats_.coefficients.size, [&]<class T>(T) {
-      constexpr int kRound = 8;
-      const Operand& operand = plan_.coefficients;
-      const int end = start + static_cast<int>(line.length);
-      Cursor from(operand, sizeof(T), line.coefficients + at * operand.step, stride);
-      UPSWEEP_NO_UNROLL
-      for (int first = start + at; first < end; first += kRound * stride) {
-        T round[kRound];
-        UPSWEEP_UNROLL
-        for (int i = 0; i < kRound; ++i, from.Advance())
-          round[i] = from.GetIf<T>(first + i * stride < end);
-        UPSWEEP_UNROLL
-        for (int i = 0; i < kRound; ++i) {
-          if (first + i * stride < end) second_.At<T>(first + i * stride).Set(round[i]);
-        }
-      }
-    });
   }
 
   // Others see the warp's elements after a barrier.
@@ -216,7 +193,7 @@ class RowStage {
     });
   }
 
- private:
+ protected:
   static_assert(!(Indexes<Op> && TakesCoefficients<Op>), "there is one plane for both");
 
   // Returns the first element of the warp's group, and makes the arguments count from there.

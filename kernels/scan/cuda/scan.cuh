@@ -11,14 +11,16 @@
 #include "upsweep/kernels/scan/cuda/line_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/pack_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/panel_kernel.cuh"
+#include "upsweep/kernels/scan/cuda/segment_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/short_kernel.cuh"
+#include "upsweep/kernels/scan/cuda/spread_kernel.cuh"
 #include "upsweep/kernels/scan/cuda/tile_kernel.cuh"
 #include "upsweep/kernels/scan/operators/config.h"
 #include "upsweep/kernels/scan/plan.h"
 
 namespace upsweep::kernels::cuda {
 
-// What the tile and pack kernels need.
+// What the tile, spread and pack kernels need.
 template <class Op>
 bool CanStageRows(const ScanPlan& plan, const DeviceLimits& limits) {
   const bool narrow_indices = plan.indices.data == nullptr ||
@@ -34,16 +36,22 @@ absl::Status LaunchScan(const Op& op, const ScanPlan& plan, const Environment& e
   UPSWEEP_ASSIGN_OR_RETURN(const DeviceLimits limits, CurrentDeviceLimits());
   const bool ragged = plan.offsets != nullptr;
   const bool rows = CanStageRows<Op>(plan, limits);
-  if (rows && !ragged && plan.length > kTileSize / 2)
+  const int64_t mean = plan.length / plan.segments;
+  if (rows && mean > (ragged ? kRaggedTiledLine : kTileSize / 2))
     return LaunchTiles<Hot>(op, plan, limits, environment);
-  if (rows && LinesCanShareAPack<Op>(plan)) return LaunchPacks<Hot>(op, plan, environment);
-  if (SuitsShortKernel(plan)) return LaunchShortLines(op, plan, environment);
+  const bool has_carry = plan.carry_in != nullptr || plan.carry_out != nullptr;
+  if (rows && !has_carry && (!ragged || plan.inner == 1)) {
+    if (SuitsPackKernel<Op>(plan)) return LaunchPacks<Hot>(op, plan, environment);
+    if (SuitsSpreadKernel(plan)) return LaunchSpread<Hot>(op, plan, environment);
+  }
+  if (!ragged && SuitsShortKernel(plan)) return LaunchShortLines(op, plan, environment);
   const bool many_columns = ColumnsOf(plan) >= kWarpSize / 2 &&
                             plan.strands >= int64_t{kColumnsToFill} * limits.multiprocessors;
   if (plan.length <= kShortLine || many_columns) {
-    return LaunchLines(op, plan, plan.length, limits, environment);
+    return ragged ? LaunchSegments(op, plan, plan.length, limits, environment)
+                  : LaunchLines(op, plan, limits, environment);
   }
-  if (ragged) UPSWEEP_RETURN_IF_ERROR(LaunchLines(op, plan, kShortLine, limits, environment));
+  if (ragged) UPSWEEP_RETURN_IF_ERROR(LaunchSegments(op, plan, kShortLine, limits, environment));
   return LaunchPanels<Hot>(op, plan, limits, environment);
 }
 

@@ -46,6 +46,7 @@ class ShortStage {
  public:
   static constexpr bool kHasFixedTypes = false;
   static constexpr bool kCanFixTypes = false;
+  static constexpr bool kAlignsBatches = false;
 
   __device__ __forceinline__ ShortStage(const ScanPlan& plan, const ShortLayout& layout,
                                         const Line& first)
@@ -208,8 +209,8 @@ inline ShortLayout LayOutShortLines(const ScanPlan& plan) {
 inline bool SuitsShortKernel(const ScanPlan& plan) {
   const bool is_narrow = SizeOf(plan.input.dtype) <= 2 && ColumnsOf(plan) >= kWarpSize;
   return plan.length > 0 && plan.length <= (is_narrow ? kFewNarrowRows : kFewElements) &&
-         plan.strand_extents.rank > 0 && plan.offsets == nullptr && plan.carry_in == nullptr &&
-         plan.carry_out == nullptr && plan.products == nullptr;
+         plan.strand_extents.rank > 0 && plan.carry_in == nullptr && plan.carry_out == nullptr &&
+         plan.products == nullptr;
 }
 
 template <class Op>

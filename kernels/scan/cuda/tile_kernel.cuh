@@ -11,57 +11,11 @@
 #include "upsweep/kernels/scan/cuda/passes.cuh"
 #include "upsweep/kernels/scan/cuda/relay.cuh"
 #include "upsweep/kernels/scan/cuda/row_stage.cuh"
+#include "upsweep/kernels/scan/cuda/tile_place.cuh"
 #include "upsweep/kernels/scan/cuda/tuning.h"
 #include "upsweep/kernels/scan/plan.h"
 
 namespace upsweep::kernels::cuda {
-
-// How a line's tiles are chained.
-enum class Chaining : uint8_t { kNone, kLookBack, kRelay };
-
-struct TileLayout {
-  Formats formats;
-  uint32_t tiles_per_line;
-  Chaining chaining;
-  // Whether tiles are numbered across the lines first, so that those of one line run far apart.
-  bool across;
-  // Of strand 0.
-  Line first;
-  uint32_t ahead;
-};
-
-// A tile's line, and its number in that.
-struct TilePlace {
-  TilePlace() = default;
-  __device__ __forceinline__ TilePlace(const ScanPlan& plan, const TileLayout& layout,
-                                       uint32_t tile) {
-    const uint32_t minor =
-        layout.across ? static_cast<uint32_t>(plan.strands) : layout.tiles_per_line;
-    const uint32_t major = minor == 1 ? tile : tile / minor;
-    const uint32_t rest = tile - major * minor;
-    const uint32_t strand = layout.across ? rest : major;
-    line = strand == 0 ? layout.first : plan.Moved(layout.first, strand);
-    earlier = layout.across ? major : rest;
-    const auto entry = static_cast<int>(static_cast<uint32_t>(plan.position) % kTileSize);
-    at = int64_t{earlier} * kTileSize - entry;
-    begin = earlier == 0 ? entry : 0;
-    end = static_cast<int>(Min<int64_t>(plan.length - at, kTileSize));
-    is_inner = earlier != 0 && earlier + 1 != layout.tiles_per_line;
-  }
-
-  __device__ __forceinline__ Leaf OwnLeaf() const {
-    const int first = Max<int>(threadIdx.x * kLeafSize, begin);
-    return {at + first, first, Min<int>((threadIdx.x + 1) * kLeafSize, end)};
-  }
-
-  Line line;
-  uint32_t earlier;
-  bool is_inner;
-  // Elements [begin, end) of the tile are there, and element 0 has position `at`.
-  int64_t at;
-  int begin;
-  int end;
-};
 
 template <class Op>
 struct TileShared {
@@ -91,8 +45,7 @@ __device__ __forceinline__ typename Op::State CarriedLeaves(const Op& op, const 
 // associates, each warp has already folded its group.
 template <class Op>
 __device__ __forceinline__ void FindPrefixes(const Op& op, const ScanPlan& plan,
-                                             const TileLayout& layout, uint32_t tile,
-                                             uint32_t earlier,
+                                             const TileLayout& layout, uint32_t earlier,
                                              RelayRecords<typename Op::State> records,
                                              TileShared<Op>& shared) {
   using State = typename Op::State;
@@ -109,60 +62,85 @@ __device__ __forceinline__ void FindPrefixes(const Op& op, const ScanPlan& plan,
     aggregate = FoldInPlace(op, aggregate, shared.groups, kGroupsPerTile);
   }
   State before = shared.tiles;
-  // A relay reads its line's records side by side. Look-back is quicker with them apart.
-  if (layout.chaining == Chaining::kRelay)
-    tile = static_cast<uint32_t>(shared.place.line.id) * layout.tiles_per_line + earlier;
-  Record<State>* own = records.from_tiles + tile;
-  if (layout.chaining == Chaining::kLookBack ||
-      (layout.chaining == Chaining::kRelay && earlier == 0)) {
+  const uint32_t tiles = shared.place.tiles;
+  const bool has_relay = tiles > layout.look_back_tiles;
+  const uint32_t record = shared.place.record;
+  Record<State>* own = records.from_tiles + record;
+  if (tiles > 1 && (!has_relay || earlier == 0)) {
     before = ChainTile(op, before, aggregate, own,
-                       layout.across ? static_cast<int>(plan.strands) : 1, earlier);
-  } else if (layout.chaining == Chaining::kRelay && Lane() == 0) {
+                       layout.across && layout.relays == 0 ? static_cast<int>(plan.strands) : 1,
+                       earlier);
+  } else if (has_relay && Lane() == 0) {
     own->Publish(aggregate, Published::kAggregate);
-    if (!plan.NeedsOnlyEnds() || earlier + 1 == layout.tiles_per_line)
-      before = records.to_tiles[tile].Await(Published::kPrefix);
+    if (!plan.NeedsOnlyEnds() || earlier + 1 == tiles)
+      before = records.to_tiles[record].Await(Published::kPrefix);
   }
   __syncwarp();
   if (Lane() == 0) shared.tiles = before;
 }
 
-// If there are relays, they are the first blocks.
-template <class Op, class Hot>
+// The lines are dealt to the relays, each of which serves its long ones in the order of their
+// slots.
+template <class Hot, bool kRagged, class Op>
+__device__ __forceinline__ void RelayLines(const Op& op, const ScanPlan& plan,
+                                           const TileLayout& layout,
+                                           RelayRecords<typename Op::State> records) {
+  if (threadIdx.x == 0 && layout.relays == 1) atomicExch(records.place, Place());
+  const auto relay = [&](uint32_t first, uint32_t tiles) {
+    Relay<kRelayRows<Op, Hot>>(op, records, first, tiles,
+                               RelayLead(layout.formats.For<Hot>().cell_size));
+  };
+  if (!kRagged) return relay(blockIdx.x * layout.slots_per_strand, layout.slots_per_strand);
+  const auto strands = static_cast<uint32_t>(plan.strands);
+  const auto lines = static_cast<uint32_t>(plan.lines());
+  for (uint32_t next = blockIdx.x; next < lines;) {
+    const uint32_t number = next + Lane() * layout.relays;
+    const uint32_t segment = Min(number, lines - 1) / strands;
+    const uint32_t first = number % strands * layout.slots_per_strand + FirstSlot(plan, segment);
+    const uint32_t tiles = TilesOf(plan.offsets[segment + 1] - plan.offsets[segment]);
+    const int lane = FirstLane(number < lines && tiles > layout.look_back_tiles);
+    next += Min(lane + 1, kWarpSize) * layout.relays;
+    if (lane == kWarpSize) continue;
+    relay(Shuffle(first, lane), Shuffle(tiles, lane));
+    __syncthreads();
+  }
+}
+
+// If there are relays, they are the first blocks. Asking for offsets at run time would cost other
+// rows up to a sixth of their speed.
+template <class Op, class Hot, bool kRagged>
 __global__ void __launch_bounds__(kTileThreads, kTileBlocks<Op, Hot>)
     TileKernel(const Op op, const __grid_constant__ ScanPlan plan, const TileLayout layout,
                const RelayRecords<typename Op::State> records) {
   __shared__ TileShared<Op> shared;
-  const bool has_relay = layout.chaining == Chaining::kRelay;
-  const uint32_t relays = has_relay ? static_cast<uint32_t>(plan.strands) : 0;
-  if (blockIdx.x < relays) {
-    return Relay<kRelayRows<Op, Hot>>(op, records, relays, layout.tiles_per_line,
-                                      RelayLead(layout.formats.For<Hot>().cell_size));
-  }
+  if (blockIdx.x < layout.relays) return RelayLines<Hot, kRagged>(op, plan, layout, records);
   RowStage<Op, Hot> stage(plan, layout.formats, SharedAddress(DynamicShared()));
-  const uint32_t tile = blockIdx.x - relays;
-  const TilePlace own(plan, layout, tile);
+  const uint32_t slot = blockIdx.x - layout.relays;
+  const TilePlace own(plan, layout, slot, kRagged);
   if (threadIdx.x == 0) shared.place = own;
   stage.StartLoad(own.line, own.at, own.begin, own.end);
   if (threadIdx.x == 0) {
     const TilePlace& place = shared.place;
     shared.stored =
         static_cast<int>(Min<int64_t>(plan.StoredResults(place.line) - place.at, place.end));
-    shared.rest = has_relay ? RestNanoseconds(records, gridDim.x - blockIdx.x) : 0;
+    shared.rest = layout.relays == 1 ? RestNanoseconds(records, gridDim.x - blockIdx.x) : 0;
     shared.tiles = op.Identity();
     if (place.earlier == 0) {
       const Carry<Op> carry = InitialCarry(op, plan, place.line.id);
       shared.tiles = carry.tiles;
       BeginLine(op, plan, place.line, carry);
+      if (kRagged && place.line.length == 0) WriteTotal(op, plan, place.line, carry);
     }
-  } else if (threadIdx.x == kWarpSize && layout.ahead != 0 &&
-             blockIdx.x + layout.ahead < gridDim.x) {
-    const TilePlace later(plan, layout, tile + layout.ahead);
-    stage.Prefetch(later.line, later.at + later.begin, later.end - later.begin);
+  } else if (Warp() == 1 && layout.ahead != 0 && blockIdx.x + layout.ahead < gridDim.x) {
+    const TilePlace later(plan, layout, slot + layout.ahead, kRagged);
+    if (Lane() == 0) stage.Prefetch(later.line, later.at + later.begin, later.end - later.begin);
   }
+  if (kRagged && own.end <= 0) return;
   stage.FinishLoad();
   __syncwarp();
   const typename Op::State leaf =
-      FoldLeaf(op, stage, {own.line.id, plan.length}, own.OwnLeaf(), own.is_inner);
+      FoldLeaf(op, stage, {own.line.id, kRagged ? own.line.length : plan.length}, own.OwnLeaf(),
+               own.is_inner);
   if constexpr (Associates<Op>) {
     typename Op::State group = CarriedLeaves(op, plan, own, Warp());
     shared.leaves[Warp()][Lane()].fold = FoldAsTree(op, leaf, group);
@@ -171,7 +149,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocks<Op, Hot>)
     shared.leaves[Warp()][Lane()].link = LinkOf(op, leaf);
   }
   __syncthreads();
-  if (Warp() == 0) FindPrefixes(op, plan, layout, tile, shared.place.earlier, records, shared);
+  if (Warp() == 0) FindPrefixes(op, plan, layout, shared.place.earlier, records, shared);
   __syncthreads();
 
   const TilePlace& place = shared.place;
@@ -191,31 +169,37 @@ absl::Status LaunchTiles(const Op& op, const ScanPlan& plan, const DeviceLimits&
                          const Environment& environment) {
   using State = typename Op::State;
   using Records = Record<State>;
-  const auto tiles_per_line = CeilDiv<int64_t>(plan.position % kTileSize + plan.length, kTileSize);
-  const int64_t tiles = plan.strands * tiles_per_line;
-  const bool looks_back = tiles_per_line <= kLookBackTiles ||
-                          plan.strands >= std::min(kLookBackRows, limits.multiprocessors / 2);
-  const Chaining chaining = tiles_per_line == 1 ? Chaining::kNone
-                            : looks_back        ? Chaining::kLookBack
-                                                : Chaining::kRelay;
-  const int64_t sent = chaining != Chaining::kNone ? tiles : 0;
-  // With one more, for the relay's place.
-  const int64_t returned = chaining == Chaining::kRelay ? tiles + 1 : 0;
-  UPSWEEP_ASSIGN_OR_RETURN(const Buffer records,
+  const bool ragged = plan.offsets != nullptr;
+  const auto longest = CeilDiv<int64_t>(plan.position % kTileSize + plan.length, kTileSize);
+  const int64_t slots_per_strand = ragged ? plan.length / kTileSize + plan.segments : longest;
+  const int64_t slots = plan.strands * slots_per_strand;
+  const int most_relays = std::min(kLookBackRows, limits.multiprocessors / 2);
+  const int64_t look_back_tiles = plan.strands >= most_relays ? longest
+                                  : ragged                    ? kRaggedLookBackTiles
+                                                              : kLookBackTiles;
+  // Lines that run at the same time, in different strands, never share a relay.
+  const int64_t relays_per_strand = std::clamp<int64_t>(
+      std::min(kRelaysForSegments, most_relays) / plan.strands, 1, plan.segments);
+  const int64_t relays = longest > look_back_tiles ? plan.strands * relays_per_strand : 0;
+  const int64_t sent = longest > 1 ? slots : 0;
+  // With room for a relay's last turn, which reads on, and for its place.
+  const int64_t returned = relays > 0 ? slots + kRelayRows<Op, Hot> * kWarpSize : 0;
+  UPSWEEP_ASSIGN_OR_RETURN(const Buffer buffer,
                            Buffer::Filled((sent + returned) * sizeof(Records), 0, environment));
+  Records* records = buffer.data<Records>();
   const Formats formats = Formats::Of(plan);
   // Cheap scans of wide elements gain more by reading memory in order.
-  const bool across = chaining == Chaining::kRelay || tiles_per_line > kInOrderTiles ||
-                      sizeof(State) > 8 || formats.cell_size < 8;
-  return Launch(
-      TileKernel<Op, Hot>,
-      {tiles + (returned > 0 ? plan.strands : 0), kTileThreads,
-       std::max(RowStageBytes(plan), kRelayBytes<kRelayRows<Op, Hot>, Op>)},
-      environment, op, plan,
-      TileLayout{formats, static_cast<uint32_t>(tiles_per_line), chaining, across,
-                 plan.LocateStrand(0), static_cast<uint32_t>(TilesAhead(plan))},
-      RelayRecords<State>{records.data<Records>(), records.data<Records>() + sent,
-                          reinterpret_cast<unsigned*>(records.data<Records>() + sent + tiles)});
+  const bool across =
+      relays > 0 || longest > kInOrderTiles || sizeof(State) > 8 || formats.cell_size < 8;
+  return Launch(ragged ? TileKernel<Op, Hot, true> : TileKernel<Op, Hot, false>,
+                {slots + relays, kTileThreads,
+                 std::max(RowStageBytes(plan), kRelayBytes<kRelayRows<Op, Hot>, Op>)},
+                environment, op, plan,
+                TileLayout{formats, static_cast<uint32_t>(slots_per_strand),
+                           static_cast<uint32_t>(relays), static_cast<uint32_t>(look_back_tiles),
+                           across, plan.LocateStrand(0), static_cast<uint32_t>(TilesAhead(plan))},
+                RelayRecords<State>{records, records + sent,
+                                    reinterpret_cast<unsigned*>(records + sent + slots)});
 }
 
 }  // namespace upsweep::kernels::cuda

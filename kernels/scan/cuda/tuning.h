@@ -11,8 +11,9 @@
 
 namespace upsweep::kernels::cuda {
 
-// In a block of the tile or the pack kernel: one for each leaf.
+// In a block of the tile, spread or pack kernel: a thread for each leaf, a warp for each group.
 inline constexpr int kTileThreads = kTileSize / kLeafSize;
+inline constexpr int kTileWarps = kGroupsPerTile;
 inline constexpr int kLineThreads = 128;
 inline constexpr int kPanelThreads = 256;
 
@@ -21,8 +22,12 @@ inline constexpr int kPanelBytes = 64 << 10;
 
 // Rows of results are written without staging only if they have so many bytes.
 inline constexpr int kInPlaceRowBytes = 32;
+// Or so many, if staging would leave a thread only one segment.
+inline constexpr int kApartRowBytes = 4;
+// From so many columns on, elements that cannot move together move with their own thread.
+inline constexpr int kOwnColumns = 7;
 
-// Where the pack kernel does not apply, lines up to this long get a thread each. Longer ones get
+// Where no kernel for rows applies, lines up to this long get a thread each. Longer ones get
 // one for each leaf.
 inline constexpr int kShortLine = 256;
 
@@ -47,15 +52,27 @@ inline constexpr int kTilesInFlight = 1024;
 // room for the line that straddles its edge, which would otherwise take a block of its own.
 inline constexpr int kShortLinesWindow = 7424;
 
-// A pack fetches coefficients line by line only if its cells then take no more than this. A thread
-// gets so many of each line, or up to twice that.
-inline constexpr int kFetchingPackBytes = 64 << 10;
-inline constexpr int kCoefficientsForEachThread = 8;
+// By their mean length, ragged rows get tiles of their own above the first, and are packed as they
+// lie up to the second. Those that cannot be packed are spread above the third, or with indices,
+// which the segment kernel does not stage, the fourth.
+inline constexpr int kRaggedTiledLine = 2 * kTileSize;
+inline constexpr int kRaggedPackedLine = 64;
+inline constexpr int kRaggedSpreadLine = 40;
+inline constexpr int kRaggedSpreadLineWithIndices = 12;
+
+// A thread of the segment kernel gets about so many elements, or fewer where a multiprocessor would
+// otherwise have fewer threads than the second.
+inline constexpr int kBundleElements = 160;
+inline constexpr int kBundlesToFill = 2048;
 
 // Rows look back, each by itself, if they have up to so many tiles or are at least so many. Others
 // get a relay each.
 inline constexpr int kLookBackTiles = 128;
 inline constexpr int kLookBackRows = 16;
+// The tiles of a segment all run together, which makes for longer look-backs.
+inline constexpr int kRaggedLookBackTiles = 64;
+// Segments share so many relays.
+inline constexpr int kRelaysForSegments = 8;
 // The tiles of rows up to this long may run in the order of memory, and not across the rows.
 inline constexpr int kInOrderTiles = 64;
 
@@ -95,6 +112,10 @@ template <class Op, class Hot>
 inline constexpr int kPanelBlocks =
     std::max(kBlocksToHold<Op, Hot>,
              Indexes<Op> || (kHotSize<Hot> > 1 && sizeof(typename Op::State) <= 32) ? 4 : 0);
+
+// A thread that starts lines of logsumexp as it goes needs more registers.
+template <class Op, class Hot>
+inline constexpr int kPackBlocks = std::min(kBlocksToHold<Op, Hot>, Lifts<Op> ? 3 : 5);
 
 // The tile kernel needs fewer registers, and more blocks to cover its wait for the relay.
 template <class Op, class Hot>

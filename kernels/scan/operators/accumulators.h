@@ -21,8 +21,8 @@ namespace upsweep::kernels {
 using Accumulator =
     std::variant<FloatSum<false>, IntegerSum, FloatProd<false>, IntegerProd, FloatExtremum,
                  IntegerExtremum, LogSumExp<NarrowExpSum>, LogSumExp<WideExpSum>, Recurrence<false>,
-                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma, AdjustedEwma,
-                 LaggedRecurrence, PlainFloatExtremum<false>, PlainFloatExtremum<true>>;
+                 FloatSum<true>, Recurrence<true>, FloatProd<true>, Ewma<false>, AdjustedEwma,
+                 LaggedRecurrence, PlainFloatExtremum<false>, PlainFloatExtremum<true>, Ewma<true>>;
 
 inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
   const bool floats = IsFloat(config.output);
@@ -47,7 +47,8 @@ inline Accumulator MakeAccumulator(Operator op, const OperatorConfig& config) {
       if (config.lagged) return LaggedRecurrence(config);
       return config.skip_nan ? Accumulator(Recurrence<true>(config)) : Recurrence<false>(config);
     case Operator::kEwma:
-      return config.adjust ? Accumulator(AdjustedEwma(config)) : Ewma(config);
+      if (config.adjust) return AdjustedEwma(config);
+      return config.skip_nan ? Accumulator(Ewma<true>(config)) : Ewma<false>(config);
   }
   __builtin_unreachable();
 }

@@ -2,6 +2,7 @@
 #define UPSWEEP_KERNELS_SCAN_OPERATORS_EWMA_H_
 
 #include <cmath>
+#include <type_traits>
 
 #include "upsweep/kernels/math/convert.h"
 #include "upsweep/kernels/order.h"
@@ -11,10 +12,12 @@ namespace upsweep::kernels {
 
 // y[i] = (1 - alpha) * y[i-1] + alpha * x[i], from y[0] = x[0]. A value that is not finite is a
 // gap: the mean stays, and unless gaps are skipped, its weight against the next value decays.
+template <bool kSkipsGaps>
 class Ewma {
  public:
   using Value = double;
-  using HotTypes = TypeList<BFloat16, Float16>;
+  static constexpr bool kSuitsAnyElement = kSkipsGaps;
+  using HotTypes = std::conditional_t<kSkipsGaps, TypeList<>, TypeList<BFloat16, Float16>>;
 
   struct State {
     double mean;    // had the line started with this run; NaN if the run is all gaps
@@ -25,13 +28,12 @@ class Ewma {
     double after;
   };
 
-  explicit Ewma(const OperatorConfig& config)
-      : alpha_(config.alpha), decay_(1 - alpha_), gap_(config.skip_nan ? 1 : decay_) {}
+  explicit Ewma(const OperatorConfig& config) : alpha_(config.alpha), decay_(1 - alpha_) {}
 
   UPSWEEP_INLINE State Identity() const { return {kNan, kNan, 1, 1, 1}; }
 
   UPSWEEP_INLINE State Seed(Value x) const {
-    return ExponentField(x) == 2047 ? State{kNan, kNan, 1, 1, gap_} : State{x, x, 1, 1, 1};
+    return IsGap(x) ? State{kNan, kNan, 1, 1, kSkipsGaps ? 1 : decay_} : State{x, x, 1, 1, 1};
   }
 
   UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
@@ -70,16 +72,19 @@ class Ewma {
 
   UPSWEEP_INLINE Value Finish(const State& state) const { return state.mean; }
 
-  struct WithoutGaps {
+  struct WithoutDecayingGaps {
     UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
       const double x = element.value;
       const bool starts = IsNan(state.mean);
       const double mean = starts ? x : Blend(decay, state.mean, x, x);
 #ifdef __CUDA_ARCH__
       // So only the first of a batch's steps has to ask.
-      __builtin_assume(!IsNan(mean));
+      if constexpr (!kSkipsGaps) __builtin_assume(!IsNan(mean));
 #endif
-      return {mean, starts ? x : state.first, starts ? 1 : state.weight * decay,
+      const bool skip = kSkipsGaps && IsGap(x);
+      const double first = starts ? x : state.first;
+      const double weight = starts ? 1 : state.weight * decay;
+      return {skip ? state.mean : mean, skip ? state.first : first, skip ? state.weight : weight,
               starts ? 1 : state.before, 1};
     }
     UPSWEEP_INLINE Value Finish(const State& state) const { return state.mean; }
@@ -91,9 +96,11 @@ class Ewma {
     return fabs(element.value) < kInfinity;
   }
   UPSWEEP_INLINE bool Suits(const State& state) const { return state.after == 1; }
-  UPSWEEP_INLINE WithoutGaps Shortcut() const { return {decay_}; }
+  UPSWEEP_INLINE WithoutDecayingGaps Shortcut() const { return {decay_}; }
 
  private:
+  static UPSWEEP_INLINE bool IsGap(double x) { return ExponentField(x) == 2047; }
+
   // `kept` is the weight of the left mean in the result.
   static UPSWEEP_INLINE State Join(double kept, const State& left, const State& right) {
     return {Blend(kept, left.mean, right.first, right.mean), left.first, left.weight * kept,
@@ -107,7 +114,6 @@ class Ewma {
 
   double alpha_;
   double decay_;
-  double gap_;
 };
 
 }  // namespace upsweep::kernels

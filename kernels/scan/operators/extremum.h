@@ -18,6 +18,7 @@ enum class Direction : uint8_t { kMin, kMax };
 template <class State>
 UPSWEEP_INLINE State Choose(bool take_right, State left, State right) {
 #ifdef __CUDA_ARCH__
+  // A choice of whole structs compiles to slower code.
   if constexpr (std::is_class_v<State>) {
     return {take_right ? right.key : left.key, take_right ? right.index : left.index};
   } else {

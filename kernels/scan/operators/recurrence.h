@@ -18,7 +18,7 @@ class Recurrence {
   using Value = double;
   using HotTypes = std::conditional_t<kSkipsNan, TypeList<>, TypeList<float, BFloat16>>;
   static constexpr bool kTakesCoefficients = true;
-  static constexpr bool kAlwaysAdvances = !kSkipsNan;
+  static constexpr bool kAlwaysAdvances = true;
 
   // The map h -> a * h + b. No pair is an exact identity, as 0 * inf is NaN, hence the flag.
   struct State {
@@ -105,17 +105,20 @@ class Recurrence {
 
     UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
       const double b = element.value;
-      return {state.a, state.started != 0 ? fma(element.coefficient, state.b, b) : b, 1};
+      const double next = state.started != 0 ? fma(element.coefficient, state.b, b) : b;
+      const bool skip = IsSkipped(b, element.coefficient);
+      return {state.a, skip ? state.b : next, skip ? state.started : 1};
     }
     UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
-      return {
-          {state.a.mantissa * element.coefficient, state.a.exponent}, Advance(state, element).b, 1};
+      State next = Advance(state, element);
+      if (!IsSkipped(element.value, element.coefficient)) next.a.mantissa *= element.coefficient;
+      return next;
     }
     UPSWEEP_INLINE Value Finish(const State& state) const { return state.b; }
   };
 
   UPSWEEP_INLINE bool Suits(const Element<Value>& element) const {
-    return Scaled::IsModerate(element.coefficient) & !(kSkipsNan && IsNan(element.value));
+    return Scaled::IsModerate(element.coefficient) | (kSkipsNan && IsNan(element.coefficient));
   }
   UPSWEEP_INLINE bool Suits(const State& /*state*/) const { return true; }
   UPSWEEP_INLINE Unscaled Shortcut() const { return {}; }
@@ -129,7 +132,10 @@ class Recurrence {
   }
 
   UPSWEEP_INLINE bool Skips(const Element<Value>& element) const {
-    return kSkipsNan && (IsNan(element.value) | IsNan(Coefficient(element)));
+    return IsSkipped(element.value, Coefficient(element));
+  }
+  static UPSWEEP_INLINE bool IsSkipped(double value, double coefficient) {
+    return kSkipsNan && (IsNan(value) | IsNan(coefficient));
   }
 
   double coefficient_;
