@@ -2,6 +2,7 @@
 #define UPSWEEP_KERNELS_CUDA_WARP_CUH_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "upsweep/kernels/portable.h"
 
@@ -31,6 +32,8 @@ __device__ __forceinline__ uint32_t WarpLastAtMost(uint32_t end, uint32_t value,
 
 template <class T>
 __device__ __forceinline__ T Shuffle(const T& value, int lane) {
+  // The compiler would take it through local memory.
+  if constexpr (std::is_same_v<T, int64_t>) return __shfl_sync(kWholeWarp, value, lane);
   uint32_t words[CeilDiv<size_t>(sizeof(T), 4)] = {};
   memcpy(words, &value, sizeof(T));
   UPSWEEP_UNROLL
@@ -44,6 +47,12 @@ __device__ __forceinline__ T Shuffle(const T& value, int lane) {
 // have read a kernel's argument again for each use: one lane at a time, if they read different
 // ones.
 __device__ __forceinline__ int Kept(int value) { return Shuffle(value, Lane()); }
+
+template <class T>
+__device__ __forceinline__ T* Kept(T* pointer) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(Shuffle(reinterpret_cast<int64_t>(pointer), Lane()));
+}
 
 }  // namespace upsweep::kernels::cuda
 

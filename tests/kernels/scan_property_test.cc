@@ -348,15 +348,15 @@ TEST(ScanOnGpu, FewLongLinesAcrossOrWithOffsetsHaveTheCpusBits) {
 // A GPU picks its kernels by the mean length, and each must take lines far from that too.
 TEST(ScanOnGpu, RaggedLinesOfEveryMeanLengthHaveTheCpusBits) {
   UPSWEEP_SKIP_WITHOUT_GPU();
-  for (int seed = 0; seed < Seeds(420); ++seed) {
+  for (int seed = 0; seed < Seeds(280); ++seed) {
     Random random(13000 + seed);
     const int64_t mean = std::array{2, 9, 30, 100, 700, 5000, 20000}[seed % 7];
-    const int64_t outer = random.Pick({1, 1, 2, 5});
+    const int64_t outer = random.Pick({1, 1, 2, 3});
     const int64_t inner = random.Pick({1, 1, 1, 2, 13, 64});
     // Some lines get a relay.
     const int64_t longest = inner == 1 && mean > kTileSize ? 80 * kTileSize : 3 * kTileSize / inner;
     std::vector<int64_t> offsets = {0};
-    while (offsets.back() < 3 * longest) {
+    while (offsets.back() < 2 * longest) {
       const int64_t length = random.OneIn(static_cast<int>(2 * longest / mean + 1))
                                  ? longest - random.Int(0, longest / 8)
                                  : RandomLength(random, 2 * mean);

@@ -68,7 +68,9 @@ __device__ __forceinline__ void AddInParts(const AnyCounters& counters, const Ta
       double weights[kPart];
       Decode<false>(all.layout.weights.dtype, weights, [&](auto& elements) {
         UPSWEEP_UNROLL
-        for (int i = 0; i < kPart; ++i) elements[i] = batch.weights[first + i];
+        for (int i = 0; i < kPart; ++i)
+          elements[i] =
+              uint64_t{batch.weights.high[first + i]} << 32 | batch.weights.low[first + i];
       });
       counters.Add(batch.count - first, slots, weights, true_slot);
     } else {
@@ -145,15 +147,16 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
     __syncthreads();
   }
 
-  auto counters = [&] {
+  const int field = kKind == Kind::kWeighted ? GuessLargestField(all, teams, member) : 0;
+  const auto counters_for = [&](const TargetPlan& target) {
     if constexpr (kKind == Kind::kWeighted) {
-      return WeightedCounters(plan, teams, layout.counters, member, base,
-                              GuessLargestField(all, teams, member));
+      return WeightedCounters(target, teams, layout.counters, member, base, field);
     } else {
       return std::conditional_t<kKind == Kind::kPacked, PackedCounters, Counters>(
-          plan, teams, layout.counters, member, base);
+          target, teams, layout.counters, member, base);
     }
-  }();
+  };
+  auto counters = counters_for(plan);
   const auto true_slot = [&](int slot) {
     if (!by_value) return slot;
     return Binner<float>(plan, member.row)
@@ -192,17 +195,21 @@ __global__ void __launch_bounds__(ThreadsOf(kKind), 1)
     if constexpr (kKind == Kind::kPacked) counters.Release();
   }
   __syncthreads();
-  if (!member.works) return;
-
-  const int lines = by_value ? kByteValues : counters.slots();
   if constexpr (kKind == Kind::kPacked) {
-    counters.Flush();
-  } else if constexpr (kKind == Kind::kWeighted) {
-    counters.Flush(lines, true_slot);
+    if (member.works) counters.Flush();
   } else {
-    counters.ForLines(lines, [&](int slot, uint64_t sum) {
-      if (sum != 0 || !by_value) counters.Deliver(true_slot(slot), sum);
-    });
+    // Only now are there registers for it.
+    const TargetPlan kept = KeptPlan(plan);
+    const auto finished = counters_for(kept);
+    if (!member.works) return;
+    const int lines = by_value ? kByteValues : finished.slots();
+    if constexpr (kKind == Kind::kWeighted) {
+      finished.Flush(lines, true_slot);
+    } else {
+      finished.ForLines(lines, [&](int slot, uint64_t sum) {
+        if (sum != 0 || !by_value) finished.Deliver(true_slot(slot), sum);
+      });
+    }
   }
 }
 

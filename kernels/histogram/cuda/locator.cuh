@@ -47,7 +47,7 @@ class Locator {
     const Real high = finite(bins_, bins_ - 1);
     const Real nearest = Clamp<Real>(0, low, high);
     anchor_ = fabs(nearest) < kInfinity ? nearest : 0;
-    const int middle = CountAtMost(0, bins_ + 1, anchor_);
+    const int middle = CountAtMost(0, bins_ + 1, anchor_, cached_);
     const auto reach = [&](int i) {
       return fabsf(static_cast<float>(Threshold(Clamp(i, 0, bins_)) - anchor_));
     };
@@ -96,17 +96,24 @@ class Locator {
         found(i, edge + (is_past ? 1 : 0));
       }
     } else {
+      // The guide is read for all first, so that they wait together.
+      int low[kSize] = {};
+      int high[kSize];
       UPSWEEP_UNROLL
-      for (int i = 0; i < kSize; ++i) {
-        int low = 0;
-        int high = bins_ + 1;
-        if (cells_ > 0) {
+      for (int& bound : high) bound = bins_ + 1;
+      if (cells_ > 0) {
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kSize; ++i) {
           const uint32_t entry = guide_ + 2 * CellOf(samples[i]);
-          low = Shared<uint16_t>(entry).Get();
-          high = Shared<uint16_t>(entry + 2).Get();
+          low[i] = Shared<uint16_t>(entry).Get();
+          high[i] = Shared<uint16_t>(entry + 2).Get();
         }
-        found(i, CountAtMost(low, high, samples[i]));
       }
+      const auto search = [&](bool cached) __attribute__((always_inline)) {
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kSize; ++i) found(i, CountAtMost(low[i], high[i], samples[i], cached));
+      };
+      cached_ ? search(true) : search(false);
     }
   }
 
@@ -135,11 +142,11 @@ class Locator {
   }
 
   // For a count that is known to be in [low, high].
-  __device__ __forceinline__ int CountAtMost(int low, int high, Real x) const {
+  __device__ __forceinline__ int CountAtMost(int low, int high, Real x, bool cached) const {
     UPSWEEP_NO_UNROLL
     while (low < high) {
       const int middle = static_cast<uint32_t>(low + high) / 2;
-      const bool is_past = x >= Threshold(middle);
+      const bool is_past = x >= (cached ? CachedThreshold(middle) : MakeThreshold(middle));
       low = is_past ? middle + 1 : low;
       high = is_past ? high : middle;
     }

@@ -141,9 +141,9 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     ScatterKernel(const __grid_constant__ Targets all, const Teams teams) {
   const Member member(all, teams);
+  const TargetPlan plan = KeptPlan(all.of[member.target]);
   if (!member.works) return;
   const SampleLayout& layout = all.layout;
-  const TargetPlan& plan = all.of[member.target];
   const Binner<T> binner(plan, member.row);
   // Equal samples in a row cost one atomic.
   int32_t held_slot = 0;

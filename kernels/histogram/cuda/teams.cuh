@@ -132,6 +132,18 @@ struct Member {
   int64_t first;
 };
 
+// A copy in which what is needed for each sample or bin is Kept. The whole warp calls it.
+__device__ __forceinline__ TargetPlan KeptPlan(TargetPlan plan) {
+  plan.data = Kept(plan.data);
+  plan.repeats = Kept(plan.repeats);
+  plan.bins = Kept(plan.bins);
+  plan.counts = Kept(plan.counts);
+  plan.outliers = Kept(plan.outliers);
+  plan.weight_sums = Kept(plan.weight_sums);
+  plan.exact_sums = Kept(plan.exact_sums);
+  return plan;
+}
+
 // Some of a thread's samples: `count` of them, or kMost if that is less. A word may have other bits
 // above its sample's.
 template <class Class, int kMost>
@@ -139,7 +151,8 @@ struct SampleBatch {
   static constexpr int kSize = kMost;
 
   typename Class::Word words[kMost];
-  uint64_t weights[kMost];
+  // In halves. Narrow ones would otherwise be widened as they are loaded, which waits for them.
+  Words<kMost> weights;
   int count;
 };
 
@@ -203,8 +216,8 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
     SampleBatch<Class, 1> single{{data[layout.OffsetOf(layout.samples, sample)]}, {}, 1};
     if constexpr (kWeighted) {
       VisitSize(weight_size, [&]<class T>(T) {
-        *single.weights =
-            static_cast<const T*>(layout.weights.data)[layout.OffsetOf(layout.weights, sample)];
+        single.weights.Set(
+            0, static_cast<const T*>(layout.weights.data)[layout.OffsetOf(layout.weights, sample)]);
       });
     }
     visit(single);
@@ -251,12 +264,13 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
   Cursor samples(reinterpret_cast<size_t>(row + member.first * layout.samples.step),
                  threads * layout.samples.step * Class::kSize);
   Cursor weights;
+  [[maybe_unused]] int64_t weight_stride = 0;
   if constexpr (kWeighted) {
     const int64_t offset =
         layout.OffsetOf(layout.weights, first_sample) + member.first * layout.weights.step;
     // As with Kept, the shuffle stops the compiler from multiplying anew for each weight.
-    weights = Cursor(Cursor(layout.weights, weight_size, offset).address(),
-                     __shfl_sync(lanes, threads * layout.weights.step * weight_size, Lane()));
+    weight_stride = __shfl_sync(lanes, threads * layout.weights.step * weight_size, Lane());
+    weights = Cursor(Cursor(layout.weights, weight_size, offset).address(), weight_stride);
   }
   Prefetching<Batch::kSize>(
       share_of(body),
@@ -264,7 +278,11 @@ __device__ __forceinline__ void ForBatches(const Targets& all, const Teams& team
         Batch batch{};
         Gather<Element>(samples, left, batch.words);
         if constexpr (kWeighted) {
-          VisitSize(weight_size, [&]<class T>(T) { Gather<T>(weights, left, batch.weights); });
+          Cursor high(weights.address() + sizeof(uint32_t), weight_stride);
+          if (weight_size == 8) Gather<uint32_t>(high, left, batch.weights.high);
+          VisitSize(Min(weight_size, 4), [&]<class T>(T) {
+            if constexpr (sizeof(T) <= 4) Gather<T>(weights, left, batch.weights.low);
+          });
         }
         return batch;
       },

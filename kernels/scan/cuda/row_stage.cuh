@@ -1,4 +1,4 @@
-// Stages a tile's worth of consecutive elements, for the tile and pack kernels.
+// Stages a tile's worth of consecutive elements, for the tile and pack kernels and SpreadStage.
 
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_ROW_STAGE_CUH_
 #define UPSWEEP_KERNELS_SCAN_CUDA_ROW_STAGE_CUH_
