@@ -164,7 +164,7 @@ int64_t ScanScratchBytes(const ScanShapes& shapes) {
   // The largest user is the GPU's record for each 256 elements of a long line, of up to 64 bytes.
   // A piece may start just before the end of the first 256.
   const int64_t length = shapes.length + (shapes.length > 256 ? 256 : 0);
-  // Ragged columns also have a word for each 128 rows.
+  // With offsets, it also takes a word for each 128 elements of one strand.
   const int64_t slots = shapes.segments > 1 ? shapes.length / 128 : 0;
   return shapes.outer * shapes.inner * length / 4 + 8 * slots + 1024;
 }

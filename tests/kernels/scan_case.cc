@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "tests/kernels/metered.h"
+
 namespace upsweep::kernels::test {
 namespace {
 
@@ -130,7 +132,12 @@ ScanResult RunScan(const ScanCase& scan, const Environment& environment,
   if (scan.totals) {
     operands.totals = totals.emplace(scan.result_type(), shapes.totals, environment).view();
   }
-  Require(Scan(scan.op, scan.options, operands, environment));
+  Metered metered(environment);
+  Environment watched = environment;
+  watched.memory = &metered;
+  Require(Scan(scan.op, scan.options, operands, watched));
+  // In place, it may also copy the input.
+  if (!placements.in_place) EXPECT_LE(metered.peak(), ScanScratchBytes(shapes)) << scan;
 
   ScanResult result;
   if (scan.output) result.output = placements.in_place ? input.Fetch() : output->Fetch();

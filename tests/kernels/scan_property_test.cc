@@ -33,6 +33,19 @@ ScanCase RandomShapedScan(Random& random, int64_t elements) {
   return RandomScan(random, shape, axis, random.OneIn(3));
 }
 
+ScanPlacements RandomPlacements(Random& random, const ScanCase& scan) {
+  const Shape output = scan.shapes().output;
+  const auto place = [&](const Shape& shape) {
+    return random.OneIn(2) ? Placement::AtRandom(shape, random) : Placement{{}, random.Int(0, 3)};
+  };
+  return {.input = place(scan.input.shape),
+          .coefficients = place(scan.coefficients ? scan.coefficients->shape : Shape{}),
+          .output = place(output),
+          .indices = place(output),
+          .in_place = scan.output && scan.result_type() == scan.input.dtype &&
+                      output == scan.input.shape && random.OneIn(2)};
+}
+
 TEST_P(ScanProperty, EveryCombinationOfOptionsAgreesWithTheReference) {
   for (int seed = 0; seed < Seeds(600); ++seed) {
     Random random(seed);
@@ -46,18 +59,8 @@ TEST_P(ScanProperty, BitsDoNotDependOnBackendOrPlacement) {
   for (int seed = 0; seed < Seeds(seeds); ++seed) {
     Random random(1000 + seed);
     const ScanCase scan = RandomShapedScan(random, 70000);
-    const ScanShapes shapes = scan.shapes();
     const ScanResult expected = RunScan(scan, Environment::Cpu());
-    const auto place = [&](const Shape& shape) {
-      return random.OneIn(2) ? Placement::AtRandom(shape, random) : Placement{{}, random.Int(0, 3)};
-    };
-    const ScanPlacements placements{
-        .input = place(scan.input.shape),
-        .coefficients = place(scan.coefficients ? scan.coefficients->shape : Shape{}),
-        .output = place(shapes.output),
-        .indices = place(shapes.output),
-        .in_place = scan.output && scan.result_type() == scan.input.dtype &&
-                    shapes.output == scan.input.shape && random.OneIn(2)};
+    const ScanPlacements placements = RandomPlacements(random, scan);
     ASSERT_TRUE(SameBits(RunScan(scan, environment()), expected)) << seed << ": " << scan;
     ASSERT_TRUE(SameBits(RunScan(scan, environment(), placements), expected))
         << seed << ": " << scan;
@@ -363,9 +366,35 @@ TEST(ScanOnGpu, RaggedLinesOfEveryMeanLengthHaveTheCpusBits) {
       offsets.push_back(offsets.back() + (random.OneIn(10) ? 0 : length));
     }
     const ScanCase scan = RandomScan(random, {outer, offsets.back(), inner}, 1, true, offsets);
-    ASSERT_TRUE(
-        SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)), RunScan(scan, Environment::Cpu(4))))
+    const ScanResult expected = RunScan(scan, Environment::Cpu(4));
+    ASSERT_TRUE(SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)), expected))
         << seed << ": " << scan;
+    ScanPlacements placements = RandomPlacements(random, scan);
+    placements.dry_run = !IsFloat(scan.result_type()) && random.OneIn(3);
+    const ScanResult placed = RunScan(scan, EnvironmentFor(Backend::kCuda), placements);
+    ASSERT_EQ(placed.overflow, expected.overflow) << seed << ": " << scan;
+    ASSERT_TRUE(placements.dry_run || SameBits(placed, expected)) << seed << ": " << scan;
+  }
+}
+
+// The first relay serves three segments of several turns each, and passes over many between them.
+TEST(ScanOnGpu, LargeScansOfSegmentsThatShareARelayHaveTheCpusBits) {
+  UPSWEEP_SKIP_WITHOUT_GPU();
+  Random random(5);
+  std::vector<int64_t> offsets = {0};
+  for (int segment = 0; segment < 1100; ++segment) {
+    const bool is_long = segment == 0 || segment == 8 || segment == 1000;
+    offsets.push_back(offsets.back() + (is_long ? 300 * kTileSize : 0) +
+                      random.Int(0, 3 * kTileSize));
+  }
+  ASSERT_GT(offsets.back(), 1100 * (2 * kTileSize + 1));
+  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+    const ScanCase scan{.op = Operator::kSum,
+                        .input = random.InputFor(Operator::kSum, dtype, {offsets.back()}),
+                        .offsets = offsets,
+                        .totals = true};
+    EXPECT_TRUE(SameBits(RunScan(scan, EnvironmentFor(Backend::kCuda)),
+                         RunScan(scan, Environment::Cpu(16))));
   }
 }
 

@@ -152,6 +152,25 @@ def test_gradients_that_have_gradients_have_the_same_bits(where, dtype):
             assert_bits(*pair)
 
 
+@needs_gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("length", [33, 63, 64, 100, 1057, 4095])
+def test_an_rnns_gradients_on_a_gpu_have_the_cpus_bits(length, reverse, dtype):
+    generator = torch.Generator().manual_seed(length)
+    x, a, weights = (torch.rand(150, length, generator=generator).to(dtype) for _ in range(3))
+
+    def gradients(where, a):
+        own = [each.to(where).expand_as(x).detach().requires_grad_() for each in (x, a)]
+        return torch.autograd.grad(ut.recurrence(*own, 1, reverse=reverse), own, weights.to(where))
+
+    for coefficients in (a, a[0], a[:, :1]):
+        for pair in zip(
+            gradients("cuda", coefficients), gradients("cpu", coefficients), strict=True
+        ):
+            assert_bits(*pair)
+
+
 @on_each_device
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("shape", [(3, 5), (5,), (3, 1)])

@@ -4,6 +4,7 @@
 #ifndef UPSWEEP_KERNELS_SCAN_CUDA_SCAN_CUH_
 #define UPSWEEP_KERNELS_SCAN_CUDA_SCAN_CUH_
 
+#include <algorithm>
 #include <cstdlib>
 #include <limits>
 
@@ -25,8 +26,9 @@ template <class Op>
 bool CanStageRows(const ScanPlan& plan, const DeviceLimits& limits) {
   const bool narrow_indices = plan.indices.data == nullptr ||
                               plan.first_index + plan.length <= std::numeric_limits<int32_t>::max();
-  // The static part is about a State for each thread.
-  const size_t bytes = RowStageBytes(plan) + 2 * kTileThreads * sizeof(typename Op::State);
+  // With room to align the stage.
+  const size_t bytes =
+      RowStageBytes(plan) + std::max(sizeof(TileShared<Op>), sizeof(PackShared<Op>)) + 128;
   return std::abs(plan.input.step) == 1 && plan.length > 0 && narrow_indices &&
          bytes <= static_cast<size_t>(limits.shared_bytes);
 }

@@ -1,4 +1,4 @@
-// A thread for several short segments of a strand, in any layout and with every option.
+// A thread for several short segments of a strand, in any layout.
 //
 // Such a bundle is staged 32 elements at a time, wherever its lines start. Neighbouring threads
 // have the same bundle of different strands, and so go through its lines in step.

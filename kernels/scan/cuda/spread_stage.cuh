@@ -46,16 +46,15 @@ class SpreadStage : public RowStage<Op, Hot> {
     const ScanPlan& plan = this->plan();
     if (plan.output.data == nullptr) return;
     if (ends_line) count += plan.extra - plan.shift;
-    const int64_t offset = output_;
     const int size = this->formats_.output.size;
     const Plane values = this->values_.From(Warp() * kGroupSize);
-    if (const int cells = CellsOfOneRun(plan.output, offset, count); cells > 0) {
-      values.Store(plan.output, size, Shuffle(offset, 0), 0, cells);
+    if (const int cells = CellsOfOneRun(plan.output, output_, count); cells > 0) {
+      values.Store(plan.output, size, Shuffle(output_, 0), 0, cells);
     } else {
-      VisitSize(size, [&]<class T>(T) { StoreLeaves<T, T>(values, plan.output, offset, count); });
+      VisitSize(size, [&]<class T>(T) { StoreLeaves<T, T>(values, plan.output, output_, count); });
     }
     if constexpr (Multiplies<Op>) {
-      if (plan.products != nullptr) MultiplyRuns(values, offset, count, ends_line);
+      if (plan.products != nullptr) MultiplyRuns(values, output_, count, ends_line);
     }
     if constexpr (Indexes<Op>) {
       if (plan.indices.data == nullptr) return;
@@ -65,6 +64,11 @@ class SpreadStage : public RowStage<Op, Hot> {
   }
 
  private:
+  struct Place {
+    size_t address;
+    int last;
+  };
+
   // If the warp's leaves are whole, and lie end to end from its first thread on; otherwise 0.
   static __device__ __forceinline__ int CellsOfOneRun(const Operand& operand, int64_t offset,
                                                       int count) {
@@ -94,11 +98,6 @@ class SpreadStage : public RowStage<Op, Hot> {
     __syncwarp();
   }
 
-  struct Place {
-    size_t address;
-    int last;
-  };
-
   __device__ __forceinline__ bool Load(const Plane& plane, const Operand& operand, int size,
                                        int64_t offset, int count) const {
     const Plane own = plane.From(Warp() * kGroupSize);
@@ -108,34 +107,32 @@ class SpreadStage : public RowStage<Op, Hot> {
       constexpr bool kDirect = sizeof(T) >= 4;
       constexpr int kRound = kDirect ? 8 : 16;
       const auto step = static_cast<int>(operand.step * sizeof(T));
+      const auto move = [&](int first, const auto& place_of) {
+        // An asynchronous copy would have to wait for a read of the table just before it.
+        std::conditional_t<kDirect, size_t, uint32_t> round[kRound];
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kRound; ++i) {
+          const auto [address, last] = place_of(i);
+          const Cursor from = Cursor(address).After(Min(Lane(), last), step);
+          if constexpr (kDirect) {
+            round[i] = from.address();
+          } else {
+            round[i] = from.GetIf<T>(true);
+          }
+        }
+        UPSWEEP_UNROLL
+        for (int i = 0; i < kRound; ++i) {
+          const Shared<T> cell(own.From(first * kLeafSize).AddressInRow(i));
+          if constexpr (kDirect) {
+            cell.StartLoad(round[i]);
+          } else {
+            cell.Set(round[i]);
+          }
+        }
+      };
       // A thread without a leaf gets an element that is always there.
       ForLeaves<kRound>(Cursor(operand, sizeof(T), count > 0 ? offset : 0), Max(count - 1, 0),
-                        count, [&](int first, const auto& place_of) {
-                          const auto cell = [&](int i) {
-                            return Shared<T>(own.From(first * kLeafSize).AddressInRow(i));
-                          };
-                          // An asynchronous copy would have to wait for a read of the table just
-                          // before it.
-                          std::conditional_t<kDirect, size_t, uint32_t> round[kRound];
-                          UPSWEEP_UNROLL
-                          for (int i = 0; i < kRound; ++i) {
-                            const auto [address, last] = place_of(i);
-                            const Cursor from = Cursor(address).After(Min(Lane(), last), step);
-                            if constexpr (kDirect) {
-                              round[i] = from.address();
-                            } else {
-                              round[i] = from.GetIf<T>(true);
-                            }
-                          }
-                          UPSWEEP_UNROLL
-                          for (int i = 0; i < kRound; ++i) {
-                            if constexpr (kDirect) {
-                              cell(i).StartLoad(round[i]);
-                            } else {
-                              cell(i).Set(round[i]);
-                            }
-                          }
-                        });
+                        count, move);
     });
     return false;
   }

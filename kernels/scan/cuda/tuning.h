@@ -126,7 +126,7 @@ inline constexpr int kTileBlocks =
          ? 1
          : 0);
 
-// Likewise for the smaller blocks of the short and line kernels.
+// Likewise for the smaller blocks of the short, line and segment kernels.
 template <class Op>
 inline constexpr int kShortBlocks = Indexes<Op>  ? 5
                                     : Checks<Op> ? 6

@@ -36,15 +36,12 @@ class Recurrence {
   UPSWEEP_INLINE State Seed(Value init) const { return {Scaled::One(), init, 1}; }
 
   UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
-    const double b = element.value;
-    const double next = state.started != 0 ? fma(Coefficient(element), state.b, b) : b;
-    const bool skip = Skips(element);
-    return {state.a, skip ? state.b : next, skip ? state.started : 1};
+    return Unscaled().Advance(state, {element.value, Coefficient(element)});
   }
 
   UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
     State next = Advance(state, element);
-    if (!Skips(element)) {
+    if (!Skips(element.value, Coefficient(element))) {
       Scaled factor = scaled_;
       if (has_coefficients_) factor = Scaled::Of(element.coefficient);
       next.a = state.a.Times(factor);
@@ -106,12 +103,12 @@ class Recurrence {
     UPSWEEP_INLINE State Advance(const State& state, const Element<Value>& element) const {
       const double b = element.value;
       const double next = state.started != 0 ? fma(element.coefficient, state.b, b) : b;
-      const bool skip = IsSkipped(b, element.coefficient);
+      const bool skip = Skips(b, element.coefficient);
       return {state.a, skip ? state.b : next, skip ? state.started : 1};
     }
     UPSWEEP_INLINE State Append(const State& state, const Element<Value>& element) const {
       State next = Advance(state, element);
-      if (!IsSkipped(element.value, element.coefficient)) next.a.mantissa *= element.coefficient;
+      if (!Skips(element.value, element.coefficient)) next.a.mantissa *= element.coefficient;
       return next;
     }
     UPSWEEP_INLINE Value Finish(const State& state) const { return state.b; }
@@ -131,10 +128,7 @@ class Recurrence {
     return has_coefficients_ ? element.coefficient : coefficient_;
   }
 
-  UPSWEEP_INLINE bool Skips(const Element<Value>& element) const {
-    return IsSkipped(element.value, Coefficient(element));
-  }
-  static UPSWEEP_INLINE bool IsSkipped(double value, double coefficient) {
+  static UPSWEEP_INLINE bool Skips(double value, double coefficient) {
     return kSkipsNan && (IsNan(value) | IsNan(coefficient));
   }
 
